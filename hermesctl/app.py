@@ -30,7 +30,7 @@ from hermesctl.jobs.replacement import Replacement, adopt_children, fingerprint,
 from hermesctl.state import instance
 from hermesctl.state.database import Database, open_database
 from hermesctl.state.errors import Refusal
-from hermesctl.state.owners import SECTIONS
+from hermesctl.state.owners import PLATFORMS
 from hermesctl.state.parts import Parts, needs
 from hermesctl.state.secrets import MaskingFormatter, Secrets
 from hermesctl.state.settings import General, Settings
@@ -50,7 +50,7 @@ async def assembled(environ: Mapping[str, str]) -> AsyncIterator[Parts]:
         opening = open_database(settings.home / "state.db", check=is_alone)
         database = await stack.enter_async_context(opening)
         parts = Parts(stack, secrets, settings, database, Registry())
-        for section in (General, *SECTIONS.values()):
+        for section in (General, *PLATFORMS.values()):
             settings.read(section)
         parts.provide(Notifier, parts.get(Outbox))
         parts.provide(ChatWindow, parts.get(Window))
@@ -91,7 +91,7 @@ async def running(environ: Mapping[str, str], screen_level: int) -> AsyncIterato
         def with_parts(work: Callable[..., Awaitable[None]]) -> Callable[[], Awaitable[None]]:
             return lambda: work(*map(parts.get, needs(work)))
 
-        for platform in SECTIONS:
+        for platform in PLATFORMS:
             supervisor.keep_running(
                 platform, partial(parts.get(Platforms).keep_connected, platform)
             )

@@ -11,7 +11,7 @@ from hermesctl.bot.terminal import Request
 from hermesctl.commands.service import own_service
 from hermesctl.commands.setup import Prompts
 from hermesctl.state.database import Database
-from hermesctl.state.owners import CODE_LIFETIME, SECTIONS, Owners
+from hermesctl.state.owners import CODE_LIFETIME, PLATFORMS, Owners
 from hermesctl.state.parts import Parts
 from hermesctl.state.settings import Settings
 
@@ -39,8 +39,8 @@ async def _wants_service(parts: Parts, keyboard: Keyboard, console: Console) -> 
     if not keyboard.is_interactive or await database.recall("set-up offered"):
         return False
     try:
-        while not any(map(owners.token, SECTIONS)):
-            platform = await keyboard.choose("Connect a chat?", *SECTIONS, "later")
+        while not any(map(owners.token, PLATFORMS)):
+            platform = await keyboard.choose("Connect a chat?", *PLATFORMS, "later")
             if platform == "later":
                 print("Whenever you like: /cli-connect telegram, or /cli-connect discord.")
                 break

@@ -30,6 +30,7 @@ from hermesctl.state.supervisor import Supervisor
 _DEFER_AFTER = 1.0  # Discord wants an answer within 3 s
 _LONGEST_RECONNECT = 15
 _UNREACHABLE = (aiohttp.ClientError, OSError, TimeoutError, discord.DiscordException)
+_PAIRING = "To pair, add the bot to a server of yours, then send it {code} in a direct message:"
 _LINE_MARKUP = re.compile(r"(?m)^(\s*)(#|-#|>)")
 discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
 
@@ -93,12 +94,8 @@ class Client(discord.Client):
             max_messages=None,
             proxy=proxy_for(discord.http.Route.BASE),
         )
-        self._registry, self._owners, self._chat, self._supervisor = (
-            registry,
-            owners,
-            chat,
-            supervisor,
-        )
+        self._registry, self._owners = registry, owners
+        self._chat, self._supervisor = chat, supervisor
 
     async def setup_hook(self) -> None:
         commands: Any = slash.definitions(self._registry)
@@ -231,7 +228,7 @@ async def identify(settings: Settings, token: str) -> BotIdentity:
             rights = discord.Permissions(view_channel=True, send_messages=True, attach_files=True)
             rights.send_voice_messages = True
             link = discord.utils.oauth_url(client.application_id or 0, permissions=rights)
-            return BotIdentity(str(client.user), link)
+            return BotIdentity(str(client.user), _PAIRING, link)
     except discord.LoginFailure:
         raise BadToken("discord") from None
     except _UNREACHABLE as failure:

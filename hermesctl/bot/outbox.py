@@ -16,7 +16,7 @@ from hermesctl.bot import render
 from hermesctl.commands.reply import Address, Call, Reply
 from hermesctl.state.database import Database
 from hermesctl.state.direct import DirectDatabase
-from hermesctl.state.owners import SECTIONS, Owners
+from hermesctl.state.owners import PLATFORMS, Owners
 from hermesctl.state.secrets import Secrets
 from hermesctl.state.supervisor import Supervisor
 
@@ -112,10 +112,10 @@ class Outbox:
         self._transports.pop(platform, None)
 
     async def send(self, reply: Reply, to: Address | None = None, hermes_home: str = "") -> None:
-        connected = [platform for platform in SECTIONS if self._owners.token(platform)]
+        connected = [platform for platform in PLATFORMS if self._owners.token(platform)]
         everyone = [Address(p, "", user) for p in connected for user in self._owners.users(p)]
         for address in [to] if to else everyone:
-            if address.platform in SECTIONS:
+            if address.is_chat:
                 await self.post(reply.masked(self._secrets), address, hermes_home)
 
     async def post(

@@ -89,7 +89,8 @@ class Sender:
 async def identify(settings: Settings, token: str) -> BotIdentity:
     try:
         async with _bot(settings, token) as bot:
-            return BotIdentity(bot.name, bot.link)
+            steps = f"To pair, open this link and tap Start, or send {{code}} to {bot.name}:"
+            return BotIdentity(bot.name, steps, f"{bot.link}?start={{code}}")
     except error.InvalidToken:
         raise BadToken("telegram") from None
     except error.TelegramError as failure:

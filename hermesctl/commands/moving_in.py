@@ -8,7 +8,7 @@ from hermesctl.fleet.moving_in import Moved, MovingIn, state_path
 from hermesctl.hermes.home import Home, Homes
 from hermesctl.state.database import Database
 from hermesctl.state.errors import Refusal
-from hermesctl.state.owners import SECTIONS, Owners
+from hermesctl.state.owners import PLATFORMS, Owners
 
 
 @command("import", Effect.CHANGES)
@@ -30,7 +30,7 @@ async def welcome(
         moved = await moving_in.run(home)
     except Refusal:
         return  # it was logged at the start, and /cli-import says why
-    if moved and any(map(owners.users, SECTIONS)) and not await database.recall(name):
+    if moved and any(map(owners.users, PLATFORMS)) and not await database.recall(name):
         await notifier.send(_report(moved), hermes_home=str(home.path))
         await database.remember(name, True)
 

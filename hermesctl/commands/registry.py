@@ -23,10 +23,13 @@ from functools import cached_property
 from typing import Any, Literal
 
 from hermesctl.commands.reply import Address, Call, File, Reply
+from hermesctl.state.owners import Platform
 
-Surface = Literal["terminal", "telegram", "discord", "dashboard", "plugin"]
-OWNER: frozenset[Surface] = frozenset({"terminal", "telegram", "discord", "dashboard"})
+Surface = Literal["terminal", Platform, "dashboard", "plugin"]
+EVERYWHERE: frozenset[Surface] = frozenset(typing.get_args(Surface))
+OWNER = EVERYWHERE - {"plugin"}
 TERMINAL: frozenset[Surface] = frozenset({"terminal"})
+KEYBOARD: frozenset[Surface] = TERMINAL | {"dashboard"}  # of which only the local listener
 # What anyone in a chat with Hermes may see through its plugin, which is not told who asks.
 PLUGIN_READS = (
     "status",
@@ -40,7 +43,6 @@ PLUGIN_READS = (
     "media",
     "help",
 )
-KEYBOARD: frozenset[Surface] = TERMINAL | {"dashboard"}  # of which only the local listener
 Handler = Callable[..., Awaitable[Reply]]
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
+from hermesctl.state.owners import PLATFORMS
 from hermesctl.state.secrets import Secrets
 
 
@@ -85,6 +86,10 @@ class Address(msgspec.Struct, frozen=True):
     platform: str
     chat: str = ""  # empty: the user's private chat
     user: int = 0
+
+    @property
+    def is_chat(self) -> bool:
+        return self.platform in PLATFORMS
 
 
 class Notifier(Protocol):

@@ -7,21 +7,17 @@ from hermesctl.commands.registry import TERMINAL, Arg, Effect, command
 from hermesctl.commands.reply import Block, Reply, Text
 from hermesctl.hermes.home import Homes
 from hermesctl.state.errors import Refusal
-from hermesctl.state.owners import CODE_LIFETIME, SECTIONS, Owners, Platform
+from hermesctl.state.owners import CODE_LIFETIME, PLATFORMS, Owners, Platform
 from hermesctl.state.settings import Settings, variable_name
 
 Where = Annotated[Platform, Arg("The chat platform")]
-_HOW_TO_GET_A_BOT = {
-    "telegram": "Open https://t.me/BotFather, send /newbot, and copy the token.",
-    "discord": "Create an application at https://discord.com/developers/applications, "
-    "open its Bot page, and copy the token.",
-}
 
 
 @dataclass(frozen=True)
 class BotIdentity:
     name: str
-    link: str  # opens the bot on Telegram; adds it to a server on Discord
+    steps: str  # how to pair with it. Here and in `link`, the code takes the place of `{code}`
+    link: str
 
 
 class TokenChecker(Protocol):
@@ -47,16 +43,17 @@ async def connect(
     platform: Where,
 ) -> Reply:
     """Connect a Telegram or Discord bot, from a token typed unseen."""
-    variable = variable_name(SECTIONS[platform], "token")
+    section = PLATFORMS[platform]
+    variable = variable_name(section, "token")
     if settings.environ.get(variable):
         raise Refusal(f"{variable} is set in the environment, and would win. Unset it first.")
-    question = f"Each machine needs a bot of its own. {_HOW_TO_GET_A_BOT[platform]}\nToken: "
+    question = f"Each machine needs a bot of its own. {section.getting_a_bot}\nToken: "
     token = (await prompts.secret(question)).strip(" \t\r\n\"'")
     if not token:
         raise Refusal("No token was given, so nothing was saved.")
     homes.refuse_gateway_token(token)
     bot = await checker.check(platform, token)
-    settings.save_secret(SECTIONS[platform], "token", token)
+    settings.save_secret(section, "token", token)
     reply = Reply([f"Connected to {bot.name}."], data={"bot": bot.name})
     if not owners.users(platform):
         invitation = await _invitation(owners, platform, bot)
@@ -87,14 +84,7 @@ async def unpair(
 
 async def _invitation(owners: Owners, platform: str, bot: BotIdentity) -> Reply:
     code = await owners.new_code(platform)
-    if platform == "telegram":
-        link = f"{bot.link}?start={code}"
-        steps = f"To pair, open this link and tap Start, or send {code} to {bot.name}:"
-    else:
-        link = bot.link
-        steps = (
-            f"To pair, add the bot to a server of yours, then send it {code} in a direct message:"
-        )
+    steps, link = bot.steps.replace("{code}", code), bot.link.replace("{code}", code)
     blocks: list[Block] = [steps, Text(f"  {link}", "verbatim")]
     blocks.append(f"It works once, for {CODE_LIFETIME // 60} minutes, while hermesctl is running.")
     return Reply(blocks, data={"code": code, "link": link}, private=True)

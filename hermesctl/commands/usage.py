@@ -65,7 +65,7 @@ async def show(
     for title, lines in sections.items():
         blocks += ["", heading(title), *lines] if lines else []
     files = []
-    if totals and (chart or caller.surface in ("telegram", "discord")):
+    if totals and (chart or caller.address.is_chat):
         try:
             png = await charts.png(settings, "usage", **_series(home, ledger, shown, [*totals]))
             files = [File("usage.png", png, "photo")]

@@ -4,13 +4,12 @@ import hashlib
 import re
 import secrets
 import time
-from typing import Literal
+from typing import ClassVar, Literal, get_args
 
 from hermesctl.state.database import Database
 from hermesctl.state.errors import Refusal
 from hermesctl.state.settings import Section, Settings
 
-Platform = Literal["telegram", "discord"]
 CODE_LIFETIME = 600
 _ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # no look-alikes
 _CODE = re.compile(r"(?i)\b[A-Z2-9]{5}-?[A-Z2-9]{5}$")
@@ -18,6 +17,8 @@ _CODE = re.compile(r"(?i)\b[A-Z2-9]{5}-?[A-Z2-9]{5}$")
 
 class TelegramSettings(Section):
     section = "telegram"
+    getting_a_bot: ClassVar[str] = "Open https://t.me/BotFather, send /newbot, and copy the token."
+    largest_upload: ClassVar[int] = 50_000_000
     token: str = ""
     users: tuple[int, ...] = ()
     api_url: str = "https://api.telegram.org"
@@ -25,16 +26,20 @@ class TelegramSettings(Section):
 
 class DiscordSettings(Section):
     section = "discord"
+    getting_a_bot: ClassVar[str] = (
+        "Create an application at https://discord.com/developers/applications, "
+        "open its Bot page, and copy the token."
+    )
+    largest_upload: ClassVar[int] = 10 << 20
     token: str = ""
     users: tuple[int, ...] = ()
     api_url: str = ""
     gateway_url: str = ""
 
 
-SECTIONS: dict[str, type[TelegramSettings | DiscordSettings]] = {
-    "telegram": TelegramSettings,
-    "discord": DiscordSettings,
-}
+Platform = Literal["telegram", "discord"]
+BotSettings = TelegramSettings | DiscordSettings
+PLATFORMS: dict[str, type[BotSettings]] = {each.section: each for each in get_args(BotSettings)}
 
 
 class Owners:
@@ -54,7 +59,7 @@ class Owners:
 
     def set_users(self, platform: str, users: list[int]) -> None:
         self._require_editable(platform)
-        self._settings.save(SECTIONS[platform], "users", list(dict.fromkeys(users)))
+        self._settings.save(PLATFORMS[platform], "users", list(dict.fromkeys(users)))
 
     async def new_code(self, platform: str) -> str:
         """A one-time code that pairs whoever sends it. It replaces any earlier one."""
@@ -77,12 +82,12 @@ class Owners:
             self.set_users(platform, [*self.users(platform), user])
         return bool(used)
 
-    def _read(self, platform: str) -> TelegramSettings | DiscordSettings:
-        found: TelegramSettings | DiscordSettings = self._settings.read(SECTIONS[platform])
+    def _read(self, platform: str) -> BotSettings:
+        found: BotSettings = self._settings.read(PLATFORMS[platform])
         return found
 
     def _require_editable(self, platform: str) -> None:
-        if variable := self._settings.overridden(SECTIONS[platform], "users"):
+        if variable := self._settings.overridden(PLATFORMS[platform], "users"):
             raise Refusal(f"{variable} decides who is paired. Edit that, or unset it.")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hermesctl.state.database import Database
-from hermesctl.state.owners import SECTIONS, Owners
+from hermesctl.state.owners import PLATFORMS, Owners
 
 LINK_LIFETIME = 600
 
@@ -84,7 +84,7 @@ class Passes:
             Pass(r["digest"][:12], Holder(r["platform"], r["user"], r["who"]), r["expires_at"])
             for r in rows
             if r["expires_at"] > time.time()
-            and (r["platform"] not in SECTIONS or self._owners.allows(r["platform"], r["user"]))
+            and (r["platform"] not in PLATFORMS or self._owners.allows(r["platform"], r["user"]))
         ]
 
 

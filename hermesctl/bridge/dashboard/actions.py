@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from hermesctl.commands.dispatch import Dispatcher
-from hermesctl.commands.registry import Caller, Command, Effect, Registry
+from hermesctl.commands.registry import KEYBOARD, Caller, Command, Effect, Registry
 from hermesctl.commands.reply import Address, Call, Reply
 from hermesctl.commands.setup import Prompts
 from hermesctl.hermes.home import Homes
@@ -109,7 +109,7 @@ class Actions:
     def _command(self, call: Call, is_public: bool) -> Command:
         if not (command := self._registry.commands.get(call.command)):
             raise UsageError("That command has changed since. Reload the page.")
-        if is_public and "dashboard" in command.surfaces and "telegram" not in command.surfaces:
+        if is_public and "dashboard" in command.surfaces and command.surfaces <= KEYBOARD:
             raise Refusal(
                 "Keys are added and removed only on this machine's own address. "
                 "Use the link from `hermesctl dashboard`."

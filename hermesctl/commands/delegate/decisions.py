@@ -17,7 +17,6 @@ from hermesctl.fleet.delegation.worktrees import Change, Worktrees
 from hermesctl.jobs.store import JobStore
 from hermesctl.state.errors import Refusal
 from hermesctl.state.files import turn
-from hermesctl.state.owners import SECTIONS
 from hermesctl.state.secrets import Secrets
 
 log = logging.getLogger(__name__)
@@ -130,7 +129,7 @@ async def diff(store: JobStore, secrets: Secrets, caller: Caller, /, id: Id) -> 
     text = "".join(file.data.decode(errors="replace") for file in files.files)
     data = {"job": id, "diff": text, "diff_path": str(path), "undecided": bool(record.held)}
     reply = Reply([Text(note, "verbatim") for note in files.notes], data=data)
-    if caller.address.platform in SECTIONS:
+    if caller.address.is_chat:
         reply.files, reply.buttons = files.files, decision_buttons(id) * record.held
     else:
         reply.blocks.insert(0, code(text))

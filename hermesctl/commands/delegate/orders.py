@@ -25,7 +25,6 @@ from hermesctl.fleet.workers.programs import Programs
 from hermesctl.jobs.store import JobStore
 from hermesctl.state.errors import Refusal, UsageError, did_you_mean
 from hermesctl.state.files import MAX_FILE_BYTES
-from hermesctl.state.owners import SECTIONS
 
 
 def worker_names(catalog: Catalog, programs: Programs, /, earlier: list[str]) -> list[str]:
@@ -126,7 +125,7 @@ class Orders:
         pane = self._panes.opener(caller) if tui else None
         if remember:
             await self._crew.remember(order.choices)
-        is_collected = wait or watch or caller.address.platform in SECTIONS
+        is_collected = wait or watch or caller.address.is_chat
         return await self._jobs.start(
             delegation,
             replace(order, is_collected=is_collected),

@@ -19,7 +19,7 @@ from hermesctl.hermes.good_config import GoodConfigs, config_problem
 from hermesctl.hermes.home import Home
 from hermesctl.hermes.program import RELOADS_CONFIG, Program
 from hermesctl.state.errors import Refusal
-from hermesctl.state.owners import SECTIONS, Owners
+from hermesctl.state.owners import PLATFORMS, Owners
 from hermesctl.state.settings import Settings
 from hermesctl.state.supervisor import Supervisor
 
@@ -141,7 +141,7 @@ async def hermesctl(
     home: Home, owners: Owners, settings: Settings, supervisor: Supervisor, /
 ) -> Findings:
     again = button("Look again", "doctor")
-    if not any(owners.token(each) and owners.users(each) for each in SECTIONS):
+    if not any(owners.token(each) and owners.users(each) for each in PLATFORMS):
         text = "No chat is paired, so alerts reach nobody. Run `hermesctl connect telegram`."
         yield Finding(text, button("How to connect", "help", command="connect"), is_fault=False)
     if not supervisor.is_daemon:

@@ -16,7 +16,6 @@ from hermesctl.jobs.store import JobStore, Record
 from hermesctl.state import clock
 from hermesctl.state.errors import Refusal
 from hermesctl.state.files import tail
-from hermesctl.state.owners import SECTIONS
 from hermesctl.state.secrets import Secrets
 from hermesctl.state.settings import Section, Settings
 from hermesctl.state.supervisor import Supervisor
@@ -70,7 +69,7 @@ class Jobs:
 
         `files` are put in `job.folder / "files"`, under names that are safe there.
         """
-        waits = (wait or watch) and caller.address.platform not in SECTIONS
+        waits = (wait or watch) and not caller.address.is_chat
         if not (waits or self._supervisor.is_daemon):
             raise Refusal(
                 "hermesctl is not running, so nothing would look after this job. "

@@ -17,7 +17,6 @@ from hermesctl.commands.reply import Address, Reply, Text
 from hermesctl.hermes.home import Home, Homes
 from hermesctl.jobs.engine import Result
 from hermesctl.jobs.store import Job, Record
-from hermesctl.state.owners import SECTIONS
 from hermesctl.state.parts import Parts, needs
 from hermesctl.state.settings import Settings
 
@@ -50,7 +49,7 @@ class Origin(msgspec.Struct, frozen=True):
 
     @property
     def is_chat(self) -> bool:
-        return self.address.platform in SECTIONS
+        return self.address.is_chat
 
     @classmethod
     def of(cls, record: Record) -> "Origin":

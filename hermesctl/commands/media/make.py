@@ -7,19 +7,18 @@ from typing import Annotated, Any, Literal
 
 from hermesctl.commands.jobs.desk import Jobs
 from hermesctl.commands.jobs.kinds import job_kind
-from hermesctl.commands.registry import OWNER, Arg, Caller, Effect, Surface, command
+from hermesctl.commands.registry import EVERYWHERE, OWNER, Arg, Caller, Effect, command
 from hermesctl.commands.reply import Block, Button, File, Reply, Text, button, code, heading
 from hermesctl.fleet.media import MediaKind
 from hermesctl.hermes.home import Home
 from hermesctl.jobs.store import Job
 from hermesctl.media.making import Made, Maker, Unknown, Wish
 from hermesctl.state.errors import UsageError
+from hermesctl.state.owners import PLATFORMS
 
 MOST_CHARACTERS = 2000
-_UPLOAD_LIMITS = {"discord": 10 << 20, "telegram": 50_000_000}
-_LARGEST_PHOTO = 10_000_000
+_LARGEST_PHOTO, _LARGEST_OUTSIDE_CHAT = 10_000_000, 50_000_000
 _PLAYS_AS: dict[str, Any] = {"image": "photo", "video": "video", "music": "audio"}
-_EVERYWHERE: frozenset[Surface] = frozenset({*OWNER, "plugin"})
 
 
 def _names(kind: MediaKind) -> Callable[..., list[str]]:
@@ -55,7 +54,7 @@ class Studio:
         return await self._jobs.start(media_job, wish, caller, title, wait=wait)
 
 
-@command("image", Effect.SPENDS, surfaces=_EVERYWHERE)
+@command("image", Effect.SPENDS, surfaces=EVERYWHERE)
 async def image(
     home: Home,
     caller: Caller,
@@ -72,7 +71,7 @@ async def image(
     return await studio.order(home, caller, wish, backend, wait)
 
 
-@command("video", Effect.SPENDS, surfaces=_EVERYWHERE)
+@command("video", Effect.SPENDS, surfaces=EVERYWHERE)
 async def video(
     home: Home,
     caller: Caller,
@@ -89,7 +88,7 @@ async def video(
     return await studio.order(home, caller, wish, backend, wait)
 
 
-@command("music", Effect.SPENDS, surfaces=_EVERYWHERE)
+@command("music", Effect.SPENDS, surfaces=EVERYWHERE)
 async def music(
     home: Home,
     caller: Caller,
@@ -150,9 +149,10 @@ async def _delivered(wish: Wish, made: Made, notes: list[Block]) -> Reply:
             intent=[category],
         )
         reply.buttons.append(route)
+    platform = PLATFORMS.get(wish.surface)
     if wish.surface == "plugin":
         reply.blocks.append(code(str(made.path)))
-    elif size > _UPLOAD_LIMITS.get(wish.surface, 50_000_000):
+    elif size > (platform.largest_upload if platform else _LARGEST_OUTSIDE_CHAT):
         reply.blocks += [f"At {size / 1e6:.0f} MB it is too large to send. It is saved at"]
         reply.blocks.append(code(str(made.path)))
         if made.link.startswith("https://") and len(made.link) <= 512:
