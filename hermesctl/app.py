@@ -31,7 +31,7 @@ from hermesctl.state import instance
 from hermesctl.state.database import Database, open_database
 from hermesctl.state.errors import Refusal
 from hermesctl.state.owners import PLATFORMS
-from hermesctl.state.parts import Parts, needs
+from hermesctl.state.parts import Parts
 from hermesctl.state.secrets import MaskingFormatter, Secrets
 from hermesctl.state.settings import General, Settings
 from hermesctl.state.supervisor import Supervisor
@@ -89,7 +89,7 @@ async def running(environ: Mapping[str, str], screen_level: int) -> AsyncIterato
             await parts.get(Outbox).send(Reply([f"⚠️ {problem}"], ok=False))
 
         def with_parts(work: Callable[..., Awaitable[None]]) -> Callable[[], Awaitable[None]]:
-            return lambda: work(*map(parts.get, needs(work)))
+            return lambda: work(*parts.of(work))
 
         for platform in PLATFORMS:
             supervisor.keep_running(

@@ -115,9 +115,7 @@ class Chat:
         elif message.replies_to and (
             stored := await self._outbox.answered(event.address, message.replies_to)
         ):
-            rest = self._registry.commands[stored.call.command].rest
-            text = {rest.name: message.text} if rest else {}
-            call = Call(stored.call.command, stored.call.arguments | text)
+            call = self._registry.with_text(stored.call, message.text)
             await self._run_once(event, call, stored.hermes_home, waited)
         elif not event.chat:
             await self._on_plain_text(event, message.text)

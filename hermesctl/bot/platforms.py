@@ -8,7 +8,7 @@ from hermesctl.commands.setup import BotIdentity
 from hermesctl.hermes.home import Homes
 from hermesctl.state.errors import Refusal
 from hermesctl.state.owners import Owners
-from hermesctl.state.parts import Parts, needs
+from hermesctl.state.parts import Parts
 from hermesctl.state.settings import Settings
 from hermesctl.state.supervisor import Supervisor
 
@@ -65,7 +65,7 @@ class Platforms:
         self._supervisor.report(platform, "connecting")
         serve = (await _load(platform)).serve
         try:
-            await serve(*map(self._parts.get, needs(serve)))
+            await serve(*self._parts.of(serve))
         except BadToken as problem:
             self._supervisor.report(platform, str(problem), is_problem=True)
 

@@ -7,7 +7,7 @@ slash command, whose first option also takes the family's verbs.
 from collections.abc import Mapping
 from typing import Any
 
-from hermesctl.commands.registry import Command, Parameter, Registry
+from hermesctl.commands.registry import Command, Parameter, Registry, main_of
 
 _STRING, _BOOLEAN, _ATTACHMENT = 3, 5, 11
 _VERB_SLOTS = (("action", "What to do"), ("arguments", "What to do it with"))
@@ -27,7 +27,7 @@ def definitions(registry: Registry) -> list[dict[str, Any]]:
 
 def line(members: list[Command], values: Mapping[str, Any]) -> str:
     """The text command that a slash command's options amount to."""
-    main = _main(members)
+    main = main_of(members)
     options = []
     for option in main.options if main else ():
         if (value := values.get(_name(option), False)) is not False:
@@ -50,15 +50,8 @@ def words_before(members: list[Command], values: Mapping[str, Any], focused: str
     return [members[0].family, *(w for name in earlier for w in str(values.get(name, "")).split())]
 
 
-def _main(members: list[Command]) -> Command | None:
-    """The command that takes the arguments when no verb is given."""
-    return next((c for c in members if c.implied), None) or next(
-        (c for c in members if not c.verb), None
-    )
-
-
 def _slots(members: list[Command]) -> list[tuple[str, str]]:
-    main = _main(members)
+    main = main_of(members)
     slots = [(_name(p), p.arg.help) for p in main.positionals] if main else []
     others = [each for each in members if each.verb and each is not main]
     if others and slots and not (main and main.rest):
@@ -68,8 +61,8 @@ def _slots(members: list[Command]) -> list[tuple[str, str]]:
 
 
 def _options(members: list[Command]) -> list[dict[str, Any]]:
-    main = _main(members)
-    free_text = _name(main.rest) if main and main.rest and not main.rest.arg.suggest else None
+    main = main_of(members)
+    free_text = _name(main.free_text) if main and main.free_text else None
     found = [
         {
             "type": _STRING,

@@ -34,8 +34,8 @@ class ChatWindow(Protocol):
         """Talk with the person at the terminal until they leave."""
 
 
-def names(home: Home, /, earlier: list[str]) -> list[str]:
-    return list(dict.fromkeys([*brain_names(home, earlier), pool.NAME, *hosted.NAMES]))
+def names(home: Home, /) -> list[str]:
+    return list(dict.fromkeys([*brain_names(home), pool.NAME, *hosted.NAMES]))
 
 
 Provider = Annotated[str, Arg("A brain, pool, local or webgpu; by default Hermes's", names, "p")]
@@ -64,13 +64,8 @@ async def ask(
     await conversations.choose(conversation, provider, model)
     pictures = [await asyncio.to_thread(Picture.of, *file) for file in files]
     text = text.strip() or "What is in this picture?"
-    answering = asyncio.create_task(_answer(conversations, conversation, text, pictures))
-    try:
-        if not (await asyncio.wait([answering], timeout=_PATIENCE))[0]:
-            await caller.tell(Reply([f"Asking {conversation.title}…"]))
-        reply = await answering
-    finally:
-        answering.cancel()
+    with caller.if_slow(f"Asking {conversation.title}…", _PATIENCE):
+        reply = await _answer(conversations, conversation, text, pictures)
     if thinking := reply.data["thinking"]:
         if caller.surface != "terminal" and len(thinking) > _MOST_THINKING:
             thinking = thinking[:_MOST_THINKING].rpartition(" ")[0] + " …"

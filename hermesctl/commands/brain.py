@@ -4,8 +4,18 @@ import asyncio
 from typing import Annotated, Any
 
 from hermesctl.commands.gateway import Reloader
-from hermesctl.commands.registry import Arg, Caller, Effect, Registry, command
-from hermesctl.commands.reply import Block, Button, Reply, Text, button, heading, listing, plural
+from hermesctl.commands.registry import Arg, Caller, Earlier, Effect, Registry, command
+from hermesctl.commands.reply import (
+    Block,
+    Button,
+    Reply,
+    Text,
+    button,
+    heading,
+    listing,
+    plural,
+    undo_button,
+)
 from hermesctl.commands.temporary import For, Scheduler, UntilReset
 from hermesctl.fleet.failures import LABELS
 from hermesctl.fleet.probes import Probe, Prober
@@ -20,14 +30,13 @@ from hermesctl.state.errors import Refusal, UsageError, closest
 
 SWITCHES = ("brain switch", "brain pool", "brain local", "brain webgpu")
 _MOST_BUTTONS = 12
-_PATIENCE = 2  # seconds before a slow probe is announced
 
 
-def brain_names(home: Home, /, earlier: list[str]) -> list[str]:
+def brain_names(home: Home, /) -> list[str]:
     return [brain.name for brain in home.brains().available.values()]
 
 
-def model_names(home: Home, /, earlier: list[str]) -> list[str]:
+def model_names(home: Home, earlier: Earlier, /) -> list[str]:
     brains = home.brains()
     return brains.known_models(brains.find(earlier[-1]))
 
@@ -124,7 +133,7 @@ async def test(
     if works and not is_primary:
         buttons = [button(f"Use {brain.name}", "brain switch", provider=brain.name, model=model)]
     elif is_primary and not works:
-        buttons = switch_buttons([each for each in overview.alternatives if not each.is_down])
+        buttons = switch_buttons(overview.healthy)
     return Reply(_probe_blocks(probe), buttons, data=_probe_data(probe), ok=works)
 
 
@@ -168,15 +177,8 @@ def _find(home: Home, typed: str, registry: Registry | None = None) -> Brain:
 async def _probe_aloud(
     prober: Prober, home: Home, brain: Brain, model: str, caller: Caller
 ) -> Probe:
-    async def announce() -> None:
-        await asyncio.sleep(_PATIENCE)
-        await caller.tell(Reply([f"Waiting for {brain.name} to answer…"]))
-
-    announcement = asyncio.create_task(announce())
-    try:
+    with caller.if_slow(f"Waiting for {brain.name} to answer…"):
         return await prober.probe(home, brain, model)
-    finally:
-        announcement.cancel()
 
 
 async def probe_standing(home: Home, standing: Standing, prober: Prober) -> Probe:
@@ -232,7 +234,7 @@ async def _model_picker(prober: Prober, brain: Brain, name: str, again: dict[str
 async def _declined(
     probe: Probe, prober: Prober, overview: Overview, again: dict[str, Any]
 ) -> Reply:
-    others = [s for s in overview.alternatives if not s.is_down and s.brain.id != probe.brain.id]
+    others = [s for s in overview.healthy if s.brain.id != probe.brain.id]
     buttons = switch_buttons(others[:4])
     if probe.outcome and probe.outcome.kind == "model_gone":
         picker = await _model_picker(prober, probe.brain, "brain switch", again)
@@ -255,7 +257,7 @@ def switched(home: Home, done: Switch, brain: Brain, model: str, probe: Probe | 
         blocks.append(f"Unverified, as {probe.skipped if probe else 'you gave --force'}.")
     blocks.append(f"Fallbacks: {listing(done.chain) or 'none'}.")
     blocks += what_followed(home, done)
-    buttons = [button("Undo", "undo", number=done.change.number)] if done.change else []
+    buttons = undo_button(done.change)
     if done.outgoing and done.pinned_to_outgoing:
         label = f"Move {plural(len(done.pinned_to_outgoing), 'pinned cron')} too"
         move = {"source": done.outgoing.name, "provider": brain.name, "model": model}

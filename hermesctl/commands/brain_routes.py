@@ -6,7 +6,7 @@ from typing import Annotated
 
 from hermesctl.commands.pool import route_lines, routes_data
 from hermesctl.commands.registry import Arg, adds_to, background, command
-from hermesctl.commands.reply import Block, Reply, Text, button, heading
+from hermesctl.commands.reply import Block, Reply, Text, button, heading, undo_button
 from hermesctl.fleet.standings import Standings
 from hermesctl.hermes import hosted
 from hermesctl.hermes.changes import Author, Changes
@@ -66,7 +66,7 @@ class BrainRoutes:
         _, change = await self._changes.make(home, author, plan)
         reply = Reply([], data={"change": change and change.number})
         _describe(reply, await self._rosters.of(home), self._rests)
-        reply.buttons += [button("Undo", "undo", number=change.number)] if change else []
+        reply.buttons += undo_button(change)
         return reply
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from hermesctl.commands.jobs.desk import Jobs
 from hermesctl.commands.jobs.kinds import job_kind
-from hermesctl.commands.registry import Arg, Caller, Effect, command
+from hermesctl.commands.registry import Arg, Caller, Earlier, Effect, command
 from hermesctl.commands.reply import Block, Reply, Text, button, code, heading
 from hermesctl.commands.workers import cli_names, one_cli
 from hermesctl.fleet.health import HealthBook
@@ -25,7 +25,7 @@ _PATIENCE = 20 * 60
 _NPM_PREFIX = "npm may not write to its global folder. `npm config set prefix ~/.local` mends that."
 
 
-def manager_names(catalog: Catalog, /, earlier: list[str]) -> list[str]:
+def manager_names(catalog: Catalog, earlier: Earlier, /) -> list[str]:
     return list(catalog.get(earlier[-1]).install)
 
 

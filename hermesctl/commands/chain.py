@@ -8,7 +8,7 @@ from typing import Annotated
 from hermesctl.commands.brain import Model, brain_names, probe_standing
 from hermesctl.commands.gateway import Reloader
 from hermesctl.commands.registry import Arg, Caller, Effect, command
-from hermesctl.commands.reply import Block, Reply, button, heading, listing
+from hermesctl.commands.reply import Block, Reply, button, heading, listing, undo_button
 from hermesctl.fleet.failures import LABELS
 from hermesctl.fleet.probes import Probe, Prober
 from hermesctl.fleet.scores import Score
@@ -66,7 +66,7 @@ class ChainEditor:
         blocks += [f"{place}. {title}" for place, title in enumerate(titles, 1)] or ["None."]
         reply = Reply(blocks, data={"chain": titles, "change": change.number if change else None})
         if change:
-            reply.buttons.append(button("Undo", "undo", number=change.number))
+            reply.buttons += undo_button(change)
             await self._reloader.finish(reply, home, caller, changed=True)
         return reply
 
@@ -203,20 +203,14 @@ async def _probe(home: Home, standing: Standing, prober: Prober) -> Probe:
     return await probe_standing(home, standing, prober)
 
 
-def _tier(probe: Probe) -> providers.Tier:
-    """OpenRouter charges for every model that is not marked free."""
-    is_charged = probe.brain.id == "openrouter" and not probe.model.endswith((":free", "/free"))
-    return "paid" if is_charged else probe.brain.tier
-
-
 def _rank(probe: Probe, score: Score) -> tuple[bool, int, bool, float, float]:
     """A free brain that is resting stays ahead of a paid one, as the chain outlasts the rest."""
-    works = bool(probe.outcome and probe.outcome.ok)
-    return score.is_weak, _TIERS.index(_tier(probe)), not works, -score.merit, probe.seconds
+    works, tier = bool(probe.outcome and probe.outcome.ok), probe.brain.tier_of(probe.model)
+    return score.is_weak, _TIERS.index(tier), not works, -score.merit, probe.seconds
 
 
 def _line(probe: Probe) -> str:
-    title = f"{probe.brain.name} ({probe.model or 'no model'}), {_tier(probe)}"
+    title = f"{probe.brain.name} ({probe.model or 'no model'}), {probe.brain.tier_of(probe.model)}"
     if not probe.outcome:
         return f"⚪ {title}: not tested, as {probe.skipped}"
     return f"{'🟢' if probe.outcome.ok else '🔴'} {title}: {LABELS[probe.outcome.kind]}"

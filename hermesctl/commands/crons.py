@@ -5,7 +5,17 @@ from typing import Annotated, Any
 
 from hermesctl.commands.brain import SWITCHES, Model, brain_names
 from hermesctl.commands.registry import Arg, Caller, Effect, adds_to, command
-from hermesctl.commands.reply import Block, Reply, Table, Text, button, heading, listing, plural
+from hermesctl.commands.reply import (
+    Block,
+    Reply,
+    Table,
+    Text,
+    button,
+    heading,
+    listing,
+    plural,
+    undo_button,
+)
 from hermesctl.fleet.probes import Prober
 from hermesctl.fleet.standings import Standings
 from hermesctl.fleet.switching import pinned_to
@@ -22,7 +32,7 @@ _MOST_BUTTONS = 12
 _LONGEST_RUN = 3600
 
 
-def cron_names(home: Home, /, earlier: list[str]) -> list[str]:
+def cron_names(home: Home, /) -> list[str]:
     return [job.name for job in home.crons().jobs]
 
 
@@ -252,8 +262,7 @@ async def _change(
     if not change:
         return Reply([otherwise], data={"change": None})
     text = f"{change.summary[0].upper()}{change.summary[1:]} on {home.label}."
-    undo = button("Undo", "undo", number=change.number)
-    return Reply([Text(text, "verbatim")], [undo], data={"change": change.number})
+    return Reply([Text(text, "verbatim")], undo_button(change), data={"change": change.number})
 
 
 def _brain(job: Cron, brains: Brains) -> str:

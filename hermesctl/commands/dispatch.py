@@ -7,12 +7,20 @@ from dataclasses import replace
 from typing import Any
 
 from hermesctl.commands import parser
-from hermesctl.commands.registry import Caller, Command, Parameter, Registry, Surface
+from hermesctl.commands.registry import (
+    Caller,
+    Command,
+    Earlier,
+    Parameter,
+    Registry,
+    Surface,
+    main_of,
+)
 from hermesctl.commands.reply import Call, Reply
 from hermesctl.hermes.changes import Author
 from hermesctl.hermes.home import Home, Homes
 from hermesctl.state.errors import Refusal, UsageError
-from hermesctl.state.parts import Parts, needs
+from hermesctl.state.parts import Parts
 from hermesctl.state.secrets import Secrets
 
 log = logging.getLogger(__name__)
@@ -47,9 +55,8 @@ class Dispatcher:
             return _matching(list(families), typed)
         family, given = families.get(words[0].lower(), []), [word.lower() for word in words[1:]]
         named = [c for c in family if c.verb and c.verb.split() == given[: len(c.verb.split())]]
-        unnamed = [c for c in family if c.implied] or [c for c in family if not c.verb]
         found: list[str] = []
-        if command := max(named, key=lambda c: len(c.verb), default=next(iter(unnamed), None)):
+        if command := max(named, key=lambda c: len(c.verb), default=main_of(family)):
             values = [w for w in given[len(command.verb.split()) * bool(named) :] if w[:1] != "-"]
             if len(values) < len(command.positionals):
                 found = self.values(command.positionals[len(values)], values, caller)
@@ -74,7 +81,7 @@ class Dispatcher:
             return parameter.choices
         try:
             home = self._homes.current(caller.hermes_home)
-            return suggest(*self._parts_for(suggest, caller, home), earlier=earlier)
+            return suggest(*self._parts_for(suggest, caller, home, {Earlier: earlier}))
         except Refusal:
             return []
 
@@ -96,7 +103,7 @@ class Dispatcher:
         given: Mapping[Any, object] = {},
     ) -> list[Any]:
         per_call = {Caller: caller, Home: home, Author: Author(caller.who, caller.surface), **given}
-        return [per_call.get(kind) or self._parts.get(kind) for kind in needs(function)]
+        return self._parts.of(function, per_call)
 
     def _masking(self, caller: Caller) -> Caller:
         return replace(caller, tell=lambda reply: caller.tell(reply.masked(self._secrets)))

@@ -37,7 +37,7 @@ class Exam(msgspec.Struct):
     is_ranked: bool  # only the shipped tasks with the usual tools compare like with like
 
 
-def testable(home: Home, backends: Backends, /, earlier: list[str]) -> list[str]:
+def testable(home: Home, backends: Backends, /) -> list[str]:
     ready = [b for b in backends.all(home) if b.is_set_up and b.id != "worker:hermes"]
     names = [each.name for each in ready if each.kind in ("brain", "worker")]
     return list(dict.fromkeys([*names, *OURS]))

@@ -6,10 +6,9 @@ from typing import Annotated
 from hermesctl.commands.registry import Arg, Caller, Command, Registry
 from hermesctl.commands.registry import command as declare
 from hermesctl.commands.reply import Block, Reply, heading
-from hermesctl.state.errors import UsageError, did_you_mean
 
 
-def family_names(registry: Registry, caller: Caller, /, earlier: list[str]) -> list[str]:
+def family_names(registry: Registry, caller: Caller, /) -> list[str]:
     return list(registry.families(caller.surface))
 
 
@@ -28,10 +27,7 @@ async def show(
         blocks += ["", "/cli-help <command> explains one."]
         return Reply(blocks, data={"commands": list(families)})
     name = command.lower().strip("/ ").removeprefix("cli").lstrip("-_ ").partition(" ")[0]
-    if name not in registry.families():
-        hint = did_you_mean(name, registry.families(), "/cli-") or " /cli-help lists them."
-        raise UsageError(f"There is no command /cli-{name[:40]}.{hint}")
-    members = registry.families()[name]
+    members = registry.family(name)
     blocks = [block for each in members for block in _explain(each, caller)][:-1]
     return Reply(blocks, data={"usage": [each.usage for each in members]})
 

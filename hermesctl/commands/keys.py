@@ -29,12 +29,12 @@ from hermesctl.state.secrets import Secrets, abbreviate
 _LONGEST_KEY = 4096
 
 
-def provider_names(home: Home, backends: Backends, /, earlier: list[str]) -> list[str]:
+def provider_names(home: Home, backends: Backends, /) -> list[str]:
     keyed = [b for b in backends.all(home) if b.kind == "brain" or b.key_variable]
     return [backend.name for backend in sorted(keyed, key=lambda b: not b.is_set_up)]
 
 
-def sign_in_names(earlier: list[str]) -> list[str]:
+def sign_in_names() -> list[str]:
     return [*DEVICE_CODE]
 
 

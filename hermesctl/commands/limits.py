@@ -27,7 +27,7 @@ _EFFECT = {
 }
 
 
-def backend_names(home: Home, backends: Backends, /, earlier: list[str]) -> list[str]:
+def backend_names(home: Home, backends: Backends, /) -> list[str]:
     return [backend.name for backend in backends.all(home) if backend.is_set_up]
 
 
@@ -96,8 +96,7 @@ async def share(
     shared: Annotated[Literal["on", "off"], Arg("Off if the two are on different accounts")],
 ) -> Reply:
     """Say whether a CLI and a brain draw on the same subscription."""
-    if variable := settings.overridden(LedgerSettings, "separate"):
-        raise Refusal(f"{variable} is set, and would win. Change or unset it.")
+    settings.require_editable(LedgerSettings, "separate", "which plans are shared")
     separate = subscriptions.separate() - {plan} | ({plan} if shared == "off" else set())
     settings.save(LedgerSettings, "separate", sorted(separate))
     verb = "share" if shared == "on" else "no longer share"

@@ -80,10 +80,7 @@ def _find(registry: Registry, words: list[Word]) -> tuple[Command, list[Word]]:
     # `/cli-brain-test` is `/cli-brain test`.
     name, *joined = _JOINER.split(_plain(words[0]).partition("@")[0], maxsplit=1)
     words = [*(Word(verb, words[0].start + len(name) + 1) for verb in joined), *words[1:]]
-    family = registry.families().get(name)
-    if not family:
-        hint = did_you_mean(name, registry.families(), "/cli-") or " /cli-help lists them."
-        raise UsageError(f"There is no command /cli-{name[:40]}.{hint}")
+    family = registry.family(name)
     verbs = {command.verb: command for command in family}
     for length in (2, 1):
         verb = " ".join(map(_plain, words[:length])).replace("re-", "re")

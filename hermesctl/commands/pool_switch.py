@@ -6,7 +6,7 @@ from hermesctl.commands.brain import what_followed
 from hermesctl.commands.gateway import Reloader
 from hermesctl.commands.pool import members_reply, route_lines
 from hermesctl.commands.registry import Arg, Caller, Effect, adds_to, command
-from hermesctl.commands.reply import Reply, button, heading, listing
+from hermesctl.commands.reply import Reply, button, heading, listing, undo_button
 from hermesctl.commands.temporary import For, Scheduler, UntilReset
 from hermesctl.fleet.standings import Standings
 from hermesctl.fleet.switching import Switch
@@ -83,7 +83,7 @@ async def switch(
         reply.blocks.append(
             "⚠️ The pool answers only while hermesctl runs. `hermesctl service install` keeps it up."
         )
-    reply.buttons += [button("Undo", "undo", number=change.number)] if change else []
+    reply.buttons += undo_button(change)
     reply.data |= {
         "provider": pool.PROVIDER,
         "model": pool.NAME,

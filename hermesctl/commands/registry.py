@@ -8,6 +8,7 @@ Parameters before `/` are parts, handed over by type. The others are the command
 positional ones first, and after `*` the `--options`.
 """
 
+import asyncio
 import enum
 import importlib
 import inspect
@@ -18,11 +19,13 @@ import types
 import typing
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from hermesctl.commands.reply import Address, Call, File, Reply
+from hermesctl.state.errors import UsageError, did_you_mean
 from hermesctl.state.owners import Platform
 
 Surface = Literal["terminal", Platform, "dashboard", "plugin"]
@@ -52,6 +55,10 @@ class Effect(enum.Enum):
     SPENDS = "spends"
 
 
+# A part for `Arg.suggest`: the arguments before the one being typed.
+Earlier = typing.NewType("Earlier", list[str])
+
+
 @dataclass(frozen=True)
 class Arg:
     help: str
@@ -77,6 +84,20 @@ class Caller:
     shell: Mapping[str, str] = field(default_factory=dict)  # its PATH, and which pane it is in
     files: tuple[File, ...] = ()  # sent along with the command
     tell: Callable[[Reply], Awaitable[None]] = _unheard  # says something ahead of the reply
+
+    @contextmanager
+    def if_slow(self, text: str, seconds: float = 2) -> Iterator[None]:
+        """Tell `text` if what is inside takes longer than `seconds`."""
+
+        async def announce() -> None:
+            await asyncio.sleep(seconds)
+            await self.tell(Reply([text]))
+
+        announcement = asyncio.create_task(announce())
+        try:
+            yield
+        finally:
+            announcement.cancel()
 
 
 @dataclass(frozen=True)
@@ -160,6 +181,11 @@ class Command:
         return next((p for p in self.positionals if p.arg.rest), None)
 
     @property
+    def free_text(self) -> Parameter | None:
+        """The rest of the line, where that is prose and not a name."""
+        return self.rest if self.rest and not self.rest.arg.suggest else None
+
+    @property
     def usage(self) -> str:
         order = self.options + self.positionals if self.rest else self.positionals + self.options
         shown = [p.usage for p in order if not p.arg.hidden]
@@ -240,8 +266,23 @@ class Registry:
     def families(self, surface: Surface | None = None) -> dict[str, list[Command]]:
         return self._families[surface]
 
+    def family(self, name: str) -> list[Command]:
+        if name not in self.families():
+            hint = did_you_mean(name, self.families(), "/cli-") or " /cli-help lists them."
+            raise UsageError(f"There is no command /cli-{name[:40]}.{hint}")
+        return self.families()[name]
+
     def line(self, call: Call) -> str:
         return self.commands[call.command].line(call)
+
+    def with_text(self, call: Call, text: str) -> Call:
+        rest = self.commands[call.command].rest
+        return Call(call.command, call.arguments | ({rest.name: text} if rest else {}))
+
+
+def main_of(family: list[Command]) -> Command | None:
+    """The command that takes the arguments when no verb is given."""
+    return next(iter([c for c in family if c.implied] + [c for c in family if not c.verb]), None)
 
 
 def _declarations() -> Iterator[object]:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
+from hermesctl.hermes.journal import Change
 from hermesctl.state.owners import PLATFORMS
 from hermesctl.state.secrets import Secrets
 
@@ -27,6 +28,10 @@ class Button(msgspec.Struct, frozen=True):
 
 def button(label: str, command: str, /, **arguments: Any) -> Button:
     return Button(label, Call(command, arguments))
+
+
+def undo_button(change: Change | None) -> list[Button]:
+    return [button("Undo", "undo", number=change.number)] if change else []
 
 
 class Text(msgspec.Struct, frozen=True, tag=True):

@@ -17,11 +17,11 @@ from hermesctl.state.errors import Refusal, UsageError, did_you_mean
 _LONGEST_CATEGORY = 40
 
 
-def routable_names(home: Home, backends: Backends, /, earlier: list[str]) -> list[str]:
+def routable_names(home: Home, backends: Backends, /) -> list[str]:
     return [b.name for b in backends.all(home) if b.is_set_up and b.kind != "account"]
 
 
-def category_names(routing: Routing, /, earlier: list[str]) -> list[str]:
+def category_names(routing: Routing, /) -> list[str]:
     return routing.categories()
 
 

@@ -10,7 +10,17 @@ import msgspec
 
 from hermesctl.commands.check import finding_blocks, finding_data
 from hermesctl.commands.registry import Arg, Caller, Effect, command
-from hermesctl.commands.reply import Block, Reply, Table, Text, button, heading, listing, plural
+from hermesctl.commands.reply import (
+    Block,
+    Reply,
+    Table,
+    Text,
+    button,
+    heading,
+    listing,
+    plural,
+    undo_button,
+)
 from hermesctl.hermes import folders
 from hermesctl.hermes.changes import Author, Changes
 from hermesctl.hermes.draft import Draft
@@ -185,6 +195,6 @@ async def add(
     blocks += [f"{listing(added, 20)}. New chats on {home.label} have them."] * bool(added)
     blocks += [f"Flagged, so they need --anyway: {listing(flagged)}."] * bool(flagged)
     blocks += [f"Left as Hermes has them: {listing(left)}."] * bool(left)
-    buttons = [button("Undo", "undo", number=change.number)] if change else []
+    buttons = undo_button(change)
     data = {"imported": added, "flagged": flagged, "left": left}
     return Reply(blocks, buttons, data=data, ok=bool(added) or not flagged)

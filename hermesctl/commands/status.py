@@ -42,7 +42,7 @@ async def status(
         )
         reply.data |= overview_data(overview)
         if overview.primary and overview.primary.is_down:
-            reply.buttons += switch_buttons([s for s in overview.alternatives if not s.is_down][:3])
+            reply.buttons += switch_buttons(overview.healthy[:3])
         _add_crons(reply, home)
     except Refusal as problem:  # a broken file is what status is for
         reply.blocks.append(f"⚠️ {problem}")
@@ -94,7 +94,7 @@ async def logs(
     return Reply([heading(f"{path.name} on {home.label}"), body], others, data={"lines": found})
 
 
-def profile_names(home: Home, homes: Homes, /, earlier: list[str]) -> list[str]:
+def profile_names(home: Home, homes: Homes, /) -> list[str]:
     return list(homes.profiles(home))
 
 
@@ -128,8 +128,7 @@ async def use_profile(
 ) -> Reply:
     """Choose the profile that the commands act on. Hermes's own choice stays."""
     chosen = homes.profile(home, name)
-    if variable := settings.overridden(HermesSettings, "profile"):
-        raise Refusal(f"{variable} fixes the profile. Unset it, and restart hermesctl.")
+    settings.require_editable(HermesSettings, "profile", "the profile")
     settings.save(HermesSettings, "profile", chosen.profile)
     blocks: list[Block] = [f"Commands now act on {chosen.label}."]
     if (own := home.active_profile()) != chosen.profile:

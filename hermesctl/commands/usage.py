@@ -148,10 +148,7 @@ async def crons(
 
 
 def _is_free(standing: Standing) -> bool:
-    brain = standing.brain
-    is_free = brain.tier in ("free", "local")
-    if brain.id == "openrouter":  # its tier is free, but most of its models are not
-        is_free = standing.model.endswith((":free", "/free"))
+    is_free = standing.brain.tier_of(standing.model) in ("free", "local")
     return is_free and bool(standing.model) and not standing.is_down
 
 

@@ -37,7 +37,7 @@ from hermesctl.state.supervisor import Supervisor
 BACKENDS[NAME] = Browsers
 
 
-def tab_names(tabs: Tabs, /, earlier: list[str]) -> list[str]:
+def tab_names(tabs: Tabs, /) -> list[str]:
     return [*(tab.name for tab in tabs.serving), "all"]
 
 

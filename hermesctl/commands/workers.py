@@ -1,7 +1,6 @@
 """`/cli-scan`, and the workers' part of `/cli-status`."""
 
 import asyncio
-from pathlib import Path
 from typing import Annotated, Any
 
 from hermesctl.commands.registry import Arg, Caller, Effect, adds_to, command
@@ -24,11 +23,11 @@ from hermesctl.state.settings import Settings
 _SIGN_IN = {True: "signed in", False: "no sign-in found", None: ""}
 
 
-def cli_names(catalog: Catalog, /, earlier: list[str]) -> list[str]:
+def cli_names(catalog: Catalog, /) -> list[str]:
     return list(catalog.all())
 
 
-def worker_names(catalog: Catalog, /, earlier: list[str]) -> list[str]:
+def worker_names(catalog: Catalog, /) -> list[str]:
     return ["all", *(cli.id for cli in catalog.workers())]
 
 
@@ -123,15 +122,8 @@ async def test(
         step = sign_in_step(each) if verdict.kind == "bad_key" else ""
         return [*blocks, *[step] * bool(step)], data
 
-    async def announce() -> None:
-        await asyncio.sleep(2)
-        await caller.tell(Reply([f"Waiting for {', '.join(each.id for each in chosen)}…"]))
-
-    announcement = asyncio.create_task(announce())
-    try:
+    with caller.if_slow(f"Waiting for {', '.join(each.id for each in chosen)}…"):
         tried = await asyncio.gather(*map(try_one, chosen))
-    finally:
-        announcement.cancel()
     results = [data for _, data in tried]
     return Reply(
         [block for blocks, _ in tried for block in blocks],
@@ -153,7 +145,7 @@ async def open_ide(
     if not cli.is_ide:
         raise Refusal(f"{cli.name} is not an IDE, so it has no window to open.")
     program = programs.require(cli)
-    log: Path = settings.folder("logs") / "ide.log"
+    log = settings.folder("logs") / "ide.log"
     log.write_bytes(b"")
     env = programs.environment(program)
     child = processes.start_detached([program], env, log, settings.user_home)

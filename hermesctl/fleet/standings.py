@@ -70,6 +70,11 @@ class Overview:
     def alternatives(self) -> list[Standing]:
         return [s for s in self.ranked if not self.primary or s.brain.id != self.primary.brain.id]
 
+    @property
+    def healthy(self) -> list[Standing]:
+        """The alternatives that are not known to be down."""
+        return [each for each in self.alternatives if not each.is_down]
+
 
 class Standings:
     def __init__(self, health: HealthBook, database: Database, scores: Scores) -> None:

@@ -56,6 +56,11 @@ class Brain:
         is_gemini = self.id == "gemini" and self.base_url.endswith("/v1beta")
         return self.base_url + "/openai" * is_gemini
 
+    def tier_of(self, model: str) -> providers.Tier:
+        """OpenRouter charges for every model that is not marked free."""
+        is_charged = self.id == "openrouter" and not model.endswith((":free", "/free"))
+        return "paid" if is_charged else self.tier
+
     def for_account(self, account: Account) -> "Brain":
         """The brain at the address where Hermes sends this account's key."""
         url = account.base_url

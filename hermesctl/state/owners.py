@@ -7,7 +7,6 @@ import time
 from typing import ClassVar, Literal, get_args
 
 from hermesctl.state.database import Database
-from hermesctl.state.errors import Refusal
 from hermesctl.state.settings import Section, Settings
 
 CODE_LIFETIME = 600
@@ -87,8 +86,7 @@ class Owners:
         return found
 
     def _require_editable(self, platform: str) -> None:
-        if variable := self._settings.overridden(PLATFORMS[platform], "users"):
-            raise Refusal(f"{variable} decides who is paired. Edit that, or unset it.")
+        self._settings.require_editable(PLATFORMS[platform], "users", "who is paired")
 
 
 def _digest(code: str) -> str:

@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from functools import cache
 from typing import Any, TypeVar
@@ -23,10 +23,14 @@ class Parts:
 
     def get(self, kind: type[T]) -> T:
         if kind not in self._built:
-            part = self._built[kind] = kind(*map(self.get, needs(kind.__init__)))
+            part = self._built[kind] = kind(*self.of(kind.__init__))
             if close := getattr(part, "aclose", None):
                 self._stack.push_async_callback(close)
         return typing.cast(T, self._built[kind])
+
+    def of(self, function: Callable[..., Any], given: Mapping[Any, object] = {}) -> list[Any]:
+        """The parts to call `function` with. Those in `given` belong to this one call."""
+        return [given[kind] if kind in given else self.get(kind) for kind in needs(function)]
 
 
 @cache

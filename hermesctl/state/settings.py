@@ -83,6 +83,10 @@ class Settings:
         variable = variable_name(kind, name)
         return variable if self._sources().variables.get(variable) else None
 
+    def require_editable(self, kind: type[Section], name: str, what: str) -> None:
+        if variable := self.overridden(kind, name):
+            raise Refusal(f"{variable} decides {what}. Unset it, and restart hermesctl.")
+
     def save(self, kind: type[Section], name: str, value: object) -> None:
         with self._lock():
             document = yaml_tree.parse(read_text(self.config_path), self.config_path)

@@ -88,7 +88,7 @@ class Session(Completer):
         command, _, typed = text.lower().rpartition(" ")
         words = {"": [*_HELP, "/cli-"], "/scheme": [*SCHEMES]}.get(command, [])
         with suppress(Refusal):
-            words = names(self._conversation.home, []) if command == "/provider" else words
+            words = names(self._conversation.home) if command == "/provider" else words
         yield from (Completion(w, -len(typed)) for w in words if text and w.startswith(typed))
 
     async def _take(self, typed: str) -> None:
@@ -144,7 +144,7 @@ class Session(Completer):
             await self._conversations.choose(conversation, *words)
             self._note(f"Now talking to {conversation.title}.", "main")
         elif name == "/provider":
-            known = ", ".join(names(conversation.home, []))
+            known = ", ".join(names(conversation.home))
             self._note(f"Talking to {conversation.title}. /provider <name> [model] takes: {known}.")
         elif name in ("/thinkon", "/thinkoff"):
             self._shows_thinking = name == "/thinkon"

@@ -103,8 +103,7 @@ async def quiet(
         raise UsageError(
             "Quiet hours look like 22:00-07:00 or 10pm-7am. `off` ends them."
         ) from None
-    if variable := settings.overridden(AlertSettings, "quiet_hours"):
-        raise Refusal(f"{variable} fixes the quiet hours. Unset it, and restart hermesctl.")
+    settings.require_editable(AlertSettings, "quiet_hours", "the quiet hours")
     text = f"{span[0]:%H:%M}-{span[1]:%H:%M}" if span else ""
     settings.save(AlertSettings, "quiet_hours", text)
     said = f"Alerts wait during {text}." if span else "Alerts are sent at any hour."

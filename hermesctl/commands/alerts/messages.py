@@ -90,9 +90,8 @@ class Messages:
             elif incident.kind != "fallback":
                 cost = ", which is paid" * (fallback.brain.tier == "paid")
                 reply.blocks.append(f"Hermes falls back to {fallback.title}{cost}.")
-            healthy = [each for each in overview.alternatives if not each.is_down]
-            reply.buttons = switch_buttons(healthy[:3]) + reply.buttons
-            if not healthy:
+            reply.buttons = switch_buttons(overview.healthy[:3]) + reply.buttons
+            if not overview.healthy:
                 reply.buttons.insert(0, button("Find a free brain", "brain chain free"))
         if incident.kind == "bad_key" and (brain := brains.available.get(incident.brain)):
             if brain.id in DEVICE_CODE:

@@ -8,7 +8,7 @@ from pathlib import Path
 from hermesctl.commands.alerts.notices import Notices
 from hermesctl.commands.gateway import Reloader
 from hermesctl.commands.registry import Caller, background
-from hermesctl.commands.reply import Reply, Text, button, heading
+from hermesctl.commands.reply import Reply, Text, button, heading, undo_button
 from hermesctl.commands.temporary import RETRY_SECONDS
 from hermesctl.fleet.calendar import Calendar
 from hermesctl.fleet.failures import LABELS
@@ -71,7 +71,7 @@ class Returner:
         await self._returns.cancel(home)
         reply = Reply([heading(f"Back on {order.name} ({order.model}), as ordered")])
         reply.blocks += [f"On {home.label}.", f"Verified: it answered in {probe.seconds:.2f} s."]
-        reply.buttons += [button("Undo", "undo", number=change.number)] if change else []
+        reply.buttons += undo_button(change)
         await self._reloader.finish(reply, home, Caller("terminal", _AUTHOR.who), changed=True)
         await self._notices.send(reply, home)
 

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from hermesctl.commands.delegate.orders import Id, Orders, Wait
+from hermesctl.commands.delegate.orders import Orders, Wait
+from hermesctl.commands.jobs.commands import Id
 from hermesctl.commands.jobs.desk import Jobs
 from hermesctl.commands.registry import Caller, Effect, command
 from hermesctl.commands.reply import Reply

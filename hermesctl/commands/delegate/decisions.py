@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated
 
 import msgspec
 
 from hermesctl.commands.delegate.attachments import Attachments
 from hermesctl.commands.delegate.results import decision_buttons
-from hermesctl.commands.registry import Arg, Caller, Effect, background, command
+from hermesctl.commands.jobs.commands import Id
+from hermesctl.commands.registry import Caller, Effect, background, command
 from hermesctl.commands.reply import Reply, Text, code, plural
 from hermesctl.fleet.delegation.workspaces import KIND, Order, Workspace, Workspaces
 from hermesctl.fleet.delegation.worktrees import Change, Worktrees
@@ -20,7 +20,6 @@ from hermesctl.state.files import turn
 from hermesctl.state.secrets import Secrets
 
 log = logging.getLogger(__name__)
-Id = Annotated[int, Arg("A job's number")]
 BY_HAND = "Edit by hand"
 
 

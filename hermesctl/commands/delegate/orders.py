@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from hermesctl.commands.delegate.panes import Panes
 from hermesctl.commands.delegate.results import delegation
 from hermesctl.commands.jobs import commands as job_commands
+from hermesctl.commands.jobs.commands import Id
 from hermesctl.commands.jobs.desk import Jobs
 from hermesctl.commands.registry import Arg, Caller, Effect, command
 from hermesctl.commands.reply import File, Reply, button
@@ -27,12 +28,11 @@ from hermesctl.state.errors import Refusal, UsageError, did_you_mean
 from hermesctl.state.files import MAX_FILE_BYTES
 
 
-def worker_names(catalog: Catalog, programs: Programs, /, earlier: list[str]) -> list[str]:
+def worker_names(catalog: Catalog, programs: Programs, /) -> list[str]:
     path = programs.search_path()
     return [cli.id for cli in catalog.workers() if programs.find(cli, path)]
 
 
-Id = Annotated[int, Arg("A job's number")]
 Wait = Annotated[bool, Arg("Wait for the result")]
 Watch = Annotated[bool, Arg("Follow its steps, and wait for the result")]
 Worker = Annotated[str, Arg("This worker and no other (-w)", worker_names, short="w")]

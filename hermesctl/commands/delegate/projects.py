@@ -17,7 +17,7 @@ from hermesctl.state.settings import Settings
 _RESERVED = (*NO_PROJECT, "add", "use", "remove")
 
 
-def project_names(projects: Projects, /, earlier: list[str]) -> list[str]:
+def project_names(projects: Projects, /) -> list[str]:
     return [*projects.all(), NO_PROJECT[0]]
 
 
@@ -47,8 +47,7 @@ async def use(
     name: Annotated[str, Arg("A project, or `none` for a scratch folder", project_names)],
 ) -> Reply:
     """Choose where jobs run."""
-    if variable := settings.overridden(DelegateSettings, "project"):
-        raise Refusal(f"{variable} fixes the project. Unset it, and restart hermesctl.")
+    settings.require_editable(DelegateSettings, "project", "the project")
     projects.choose(found := projects.find(name))
     return Reply(
         [f"Jobs now run in {found or 'an empty scratch folder'}."], data={"current": found}

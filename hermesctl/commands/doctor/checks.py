@@ -80,7 +80,7 @@ async def config(home: Home, configs: GoodConfigs, /) -> Findings:
 
 async def keys(home: Home, standings: Standings, /) -> Findings:
     overview = await standings.overview(home)
-    healthy = switch_buttons([each for each in overview.alternatives if not each.is_down])
+    healthy = switch_buttons(overview.healthy)
     for each in filter(None, [overview.primary, *overview.chain]):
         brain, is_primary = each.brain, each is overview.primary
         test = button(f"Test {brain.name}", "brain test", provider=brain.name, model=each.model)

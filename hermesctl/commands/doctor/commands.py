@@ -9,7 +9,7 @@ from hermesctl.hermes.good_config import GoodConfigs
 from hermesctl.hermes.home import Home
 from hermesctl.hermes.program import Program
 from hermesctl.state.errors import Refusal
-from hermesctl.state.parts import Parts, needs
+from hermesctl.state.parts import Parts
 from hermesctl.state.settings import Settings
 
 
@@ -21,7 +21,7 @@ class Doctor:
         found: list[tuple[str, Finding]] = []
         unchecked = {}
         for name, check in CHECKS:
-            parts = [home if kind is Home else self._parts.get(kind) for kind in needs(check)]
+            parts = self._parts.of(check, {Home: home})
             try:
                 found += [(name, finding) async for finding in check(*parts)]
             except Refusal as problem:  # most often a broken file, which an earlier check has named

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from hermesctl.commands.jobs.desk import Jobs, standing, summary
-from hermesctl.commands.registry import Arg, Caller, Effect, adds_to, command
+from hermesctl.commands.registry import TERMINAL, Arg, Caller, Effect, adds_to, command
 from hermesctl.commands.reply import Block, Reply, Table, button, code, heading
 from hermesctl.jobs.store import JobStore, Record
 from hermesctl.state import clock
@@ -72,7 +72,7 @@ async def show_log(
     return Reply([heading(f"Job {id}"), body], data=data)
 
 
-@command("jobs watch", Effect.SPENDS, surfaces=frozenset({"terminal"}))
+@command("jobs watch", Effect.SPENDS, surfaces=TERMINAL)
 async def watch(store: JobStore, jobs: Jobs, caller: Caller, /, id: Id) -> Reply:
     """Follow a job's steps to its end. Ctrl+C leaves the job running."""
     await store.get(id)

@@ -17,7 +17,7 @@ from hermesctl.commands.reply import Address, Reply, Text
 from hermesctl.hermes.home import Home, Homes
 from hermesctl.jobs.engine import Result
 from hermesctl.jobs.store import Job, Record
-from hermesctl.state.parts import Parts, needs
+from hermesctl.state.parts import Parts
 from hermesctl.state.settings import Settings
 
 Limit = int | Callable[[Settings], int]
@@ -82,6 +82,5 @@ class DeclaredKinds:
     async def _call(self, function: Handler, job: Job[Any], **more: str) -> Result:
         home = self._homes.current(Origin.of(job.record).hermes_home)
         home.learn_secrets()
-        parts = [home if kind is Home else self._parts.get(kind) for kind in needs(function)]
-        reply = await function(*parts, job=job, **more)
+        reply = await function(*self._parts.of(function, {Home: home}), job=job, **more)
         return reply.ok, msgspec.msgpack.encode(reply)

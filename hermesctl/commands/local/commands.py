@@ -46,7 +46,7 @@ _STATES = {
 }
 
 
-def model_names(shelf: Shelf, /, earlier: list[str]) -> list[str]:
+def model_names(shelf: Shelf, /) -> list[str]:
     return [*(Wanted(name).title for name in shelf.names()), *(offer.name for offer in OFFERS)]
 
 

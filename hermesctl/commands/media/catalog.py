@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from hermesctl.commands.gateway import Reloader
 from hermesctl.commands.media.make import Studio
 from hermesctl.commands.registry import Arg, Caller, Effect, command
-from hermesctl.commands.reply import Block, Button, Reply, button, heading
+from hermesctl.commands.reply import Block, Button, Reply, button, heading, undo_button
 from hermesctl.commands.voice.say import voice_file
 from hermesctl.fleet.health import HealthBook
 from hermesctl.fleet.media import MediaCatalog, MediaKind, Medium
@@ -23,7 +23,7 @@ from hermesctl.state.errors import Refusal
 _TEST_PROMPTS = {"image": "a red kite", "video": "a red kite in the wind", "music": "calm piano"}
 
 
-def media_names(catalog: MediaCatalog, /, earlier: list[str]) -> list[str]:
+def media_names(catalog: MediaCatalog, /) -> list[str]:
     return list(catalog.all())
 
 
@@ -99,7 +99,7 @@ async def select(
         home, author, lambda draft: hermes_media.select(draft, medium.kind, medium.hermes)
     )
     text = f"Hermes {'now' if change else 'already'} uses {medium.name} for {medium.kind}."
-    reply = Reply([text], [button("Undo", "undo", number=change.number)] if change else [])
+    reply = Reply([text], undo_button(change))
     if medium.kind == "video":
         reply.blocks.append("Its video tool is off until you enable it with `hermes tools`.")
     await reloader.finish(reply, home, caller, changed=bool(change))

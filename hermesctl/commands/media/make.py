@@ -22,7 +22,7 @@ _PLAYS_AS: dict[str, Any] = {"image": "photo", "video": "video", "music": "audio
 
 
 def _names(kind: MediaKind) -> Callable[..., list[str]]:
-    def names(home: Home, maker: Maker, /, earlier: list[str]) -> list[str]:
+    def names(home: Home, maker: Maker, /) -> list[str]:
         return [medium.name for medium in maker.usable(home, kind)]
 
     return names

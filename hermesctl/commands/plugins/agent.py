@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from hermesctl.commands.check import finding_blocks
 from hermesctl.commands.delegate.orders import Orders
+from hermesctl.commands.jobs.commands import Id
 from hermesctl.commands.jobs.desk import Jobs
 from hermesctl.commands.jobs.kinds import Origin
 from hermesctl.commands.registry import Arg, Caller, Effect, Surface, command
@@ -89,9 +90,7 @@ async def delegate(
 
 
 @command("agent result", surfaces=PLUGIN)
-async def result(
-    jobs: Jobs, store: JobStore, answers: Answers, /, id: Annotated[int, Arg("A job's number")]
-) -> Reply:
+async def result(jobs: Jobs, store: JobStore, answers: Answers, /, id: Id) -> Reply:
     """For Hermes's plugin: wait for the result of a job that the agent started."""
     record = await store.get(id)
     if record.kind != KIND or Origin.of(record).address.platform != "plugin":

@@ -69,7 +69,7 @@ class Grammar:
         return unique, not scored or scored[0][1]
 
     def _readings(self, command: Command) -> Iterator[_Reading]:
-        if len(self._words) < MOST_WORDS or _free_text(command):
+        if len(self._words) < MOST_WORDS or command.free_text:
             for naming in islice(self._namings(command), _MOST_NAMINGS):
                 yield from self._filled(naming, _spoken(command))
 
@@ -166,7 +166,7 @@ class Grammar:
             return None  # nothing else shows that "delete" was "delegate" misheard
         found = max(1, reading.found - bool(said.about))  # "on Gemini" is little more than a name
         doubt, slack = said.doubt, _SLACK[min(found, len(_SLACK)) - 1]
-        if rest := _free_text(command):
+        if rest := command.free_text:
             end, slack = max(said.places) + 1, 0
             arguments[rest.name] = self._text_after(reading)
             doubt += 0.5 - 0.3 * len(reading.arguments)  # "ask Gemini …" names a brain
@@ -232,7 +232,7 @@ class Grammar:
         if any(at in number.places for number in sentence.numbers) and word != "one":
             return inf
         if word in MAKING:  # "make a dashboard" is a task, and "make Gemini the brain" is not
-            is_task = at < min(places) and not (reading.arguments or _free_text(reading.command))
+            is_task = at < min(places) and not (reading.arguments or reading.command.free_text)
             return _STRAY if is_task else _SLIGHT
         if stem(word) in _LIGHT or stem(word) in own:
             return _SLIGHT
@@ -247,13 +247,9 @@ def _only_looks(command: Command) -> bool:
     return command.effect is Effect.READS or command.verb == "test"
 
 
-def _free_text(command: Command) -> Parameter | None:
-    return command.rest if command.rest and not command.rest.arg.suggest else None
-
-
 def _spoken(command: Command) -> list[Parameter]:
     """In "delegate: review the tests", review is the task's word. And "yes" is never --yes."""
-    rest = _free_text(command)
+    rest = command.free_text
     return [
         p
         for p in command.positionals + command.options

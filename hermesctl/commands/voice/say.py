@@ -8,7 +8,7 @@ from hermesctl.media.speaking import VOICES, Speaker, Speech
 from hermesctl.state.secrets import Secrets
 
 
-def voice_names(earlier: list[str]) -> list[str]:
+def voice_names() -> list[str]:
     return list(VOICES)
 
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 from hermesctl.commands.dispatch import Dispatcher, refused
 from hermesctl.commands.registry import Caller, Command, Effect, Parameter, Registry
-from hermesctl.commands.reply import Block, Button, Call, File, Reply, Text, code
+from hermesctl.commands.reply import Block, Button, Call, Reply, Text, code
 from hermesctl.commands.voice.grammar import Grammar
 from hermesctl.commands.voice.say import voice_file
 from hermesctl.commands.voice.sentence import Sentence
@@ -48,8 +48,8 @@ class Interpreter:
         if not heard.text:
             return await caller.tell(Reply(["I heard no speech in that, so nothing was run."]))
         if follow_up:
-            reply = Reply([], [Button("Send as follow-up", self._with(follow_up, heard.text))])
-            reply.blocks.append("Send this as the follow-up?")
+            send = Button("Send as follow-up", self._registry.with_text(follow_up, heard.text))
+            reply = Reply(["Send this as the follow-up?"], [send])
         else:
             reply = await self.answer(heard.text, caller)
         spoken = _spoken(reply.masked(self._secrets))
@@ -117,18 +117,13 @@ class Interpreter:
             yield self._dispatcher.values(wanted, [], caller)
 
     def _delegate(self, text: str) -> list[Button]:
-        return [Button("Delegate it", self._with(Call("delegate"), text))]
-
-    def _with(self, call: Call, text: str) -> Call:
-        rest = self._registry.commands[call.command].rest
-        return Call(call.command, call.arguments | ({rest.name: text} if rest else {}))
+        return [Button("Delegate it", self._registry.with_text(Call("delegate"), text))]
 
     async def _aloud(self, text: str) -> Reply:
         try:
-            files: list[File] = [voice_file(await self._speaker.speak(text))]
+            return Reply([], files=[voice_file(await self._speaker.speak(text))])
         except Refusal as problem:
             return refused(problem)
-        return Reply([], files=files)
 
 
 def _no_command(word: str, families: Iterable[str]) -> Reply:
