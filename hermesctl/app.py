@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mappi
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from logging.handlers import RotatingFileHandler
-from typing import Any
+from typing import Any, TypeVar
 
 from hermesctl.bot.chat import Chat
 from hermesctl.bot.control import ControlSocket
@@ -37,6 +37,7 @@ from hermesctl.state.settings import General, Settings
 from hermesctl.state.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -111,12 +112,23 @@ async def run_service(environ: Mapping[str, str]) -> None:
     our_code = fingerprint()
     while True:
         async with running(environ, logging.INFO) as parts:
-            upgraded = parts.get(Supervisor).spawn(parts.get(Replacement).wait(our_code))
-            damaged = asyncio.create_task(parts.get(Database).watching.found.wait())
-            await asyncio.wait([damaged, upgraded], return_when=asyncio.FIRST_COMPLETED)
-        if not damaged.done():
+            upgraded = await unless_damaged(parts, parts.get(Replacement).wait(our_code))
+        if upgraded:
             await asyncio.get_running_loop().shutdown_default_executor()  # a change being written
             start_again()
+
+
+async def unless_damaged(parts: Parts, work: Coroutine[Any, Any, T]) -> asyncio.Task[T] | None:
+    """The finished `work`, or None once the database is found damaged. `running` again mends it."""
+    found = parts.get(Database).watching.found
+    working, watching = asyncio.create_task(work), asyncio.create_task(found.wait())
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        watching.cancel()
+        await asyncio.gather(working, watching, return_exceptions=True)
+    return None if found.is_set() else working
 
 
 async def run_command(environ: Mapping[str, str], request: Request) -> Printed:

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Literal
 
 from hermesctl import app
 from hermesctl.bot.console import Console, Keyboard
@@ -17,20 +19,34 @@ from hermesctl.state.settings import Settings
 
 
 async def main(environ: Mapping[str, str]) -> None:
+    keyboard = Keyboard()  # the same one after a restart, so that no piped line is lost
     while True:
         async with app.running(environ, logging.WARNING) as parts:
-            keyboard, console = parts.get(Keyboard), parts.get(Console)
+            parts.provide(Keyboard, keyboard)
             parts.provide(Prompts, keyboard)
             with keyboard.sharing_the_screen():
-                await console.run("brain")
-                if not await _wants_service(parts, keyboard, console):
-                    print("Type a command such as /cli-help, or a button's number. Ctrl+D leaves.")
-                    return await console.loop()
+                session = await app.unless_damaged(parts, _attend(parts, keyboard))
+        if not session:
+            continue
+        if session.result() == "left":
+            return None
         # The service can start only now that this copy has stopped.
         printed = await app.run_command(environ, Request(["service", "install"]))
         print(printed.text, end="\n\n")
         if printed.exit_code == 0:
             return print("From now on, use your chat, or commands such as `hermesctl status`.")
+
+
+async def _attend(parts: Parts, keyboard: Keyboard) -> Literal["left", "wants the service"]:
+    if problem := parts.get(Database).problem:
+        print(f"⚠️ {problem}", end="\n\n")
+    console = parts.get(Console)
+    await console.run("brain")
+    if await _wants_service(parts, keyboard, console):
+        return "wants the service"
+    print("Type a command such as /cli-help, or a button's number. Ctrl+D leaves.")
+    await console.loop()
+    return "left"
 
 
 async def _wants_service(parts: Parts, keyboard: Keyboard, console: Console) -> bool:
@@ -46,7 +62,8 @@ async def _wants_service(parts: Parts, keyboard: Keyboard, console: Console) -> 
                 break
             if "code" in (await console.run(f"connect {platform}")).data:
                 await _wait_for_pairing(owners, platform, keyboard)
-        await database.remember("set-up offered", True)
+        with suppress(sqlite3.Error):  # a full disk
+            await database.remember("set-up offered", True)
         if own_service(parts.get(Settings)).path.exists():
             return False
         question = "Install hermesctl as a service, so that it survives logout and reboot?"

@@ -35,12 +35,11 @@ class Claims:
 
     async def interrupted(self) -> list[tuple[Address, str]]:
         """The commands that the last run died in. Call it once, at start."""
-        # A claim has to outlast its button.
-        old = time.time() - 2 * KEEP_SECONDS
-        await self._database.run("DELETE FROM claims WHERE created_at < ?", old)
-        rows = await self._database.run(
-            "UPDATE claims SET finished = 1 WHERE NOT finished RETURNING *"
-        )
+        rows = await self._database.run("SELECT * FROM claims WHERE NOT finished")
+        old = time.time() - 2 * KEEP_SECONDS  # a claim has to outlast its button
+        with suppress(sqlite3.Error):  # a full disk is no reason not to start
+            await self._database.run("UPDATE claims SET finished = 1 WHERE NOT finished")
+            await self._database.run("DELETE FROM claims WHERE created_at < ?", old)
         return [
             (Address(row["platform"], row["chat"], row["user"]), row["command"]) for row in rows
         ]
