@@ -118,6 +118,8 @@ def _arguments(command: Command, words: list[Word], text: str) -> Iterator[tuple
         elif not waiting:
             raise UsageError(f"/cli-{command.name} does not take “{word.text[:60]}”.")
         elif waiting[0].arg.rest:
+            if not options_ended:
+                _refuse_late_options(command, waiting[0], word, remaining)
             yield waiting.pop(0).name, text[word.start :]
             break
         elif waiting[0].is_many:
@@ -134,11 +136,29 @@ def _arguments(command: Command, words: list[Word], text: str) -> Iterator[tuple
         raise UsageError(f"The {missing[0].name} is missing: {missing[0].arg.help}.")
 
 
+def _refuse_late_options(
+    command: Command, rest: Parameter, first: Word, others: Iterator[Word]
+) -> None:
+    """Taken as text, a --read-only would do nothing. But the -p of `mkdir -p` is text."""
+    is_quoted = first.quoted or " " in first.text
+    for word in others:
+        typed = None if word.quoted else _OPTION.fullmatch(word.text)
+        parameter = typed and typed[2] and _named(command, typed[2])
+        if typed and parameter and (is_quoted or typed[1] != "-"):
+            raise UsageError(
+                f"Put {parameter.flag} before the {rest.name}. "
+                f"If it is part of the {rest.name}, put -- before that."
+            )
+
+
+def _named(command: Command, typed: str) -> Parameter | None:
+    name = _JOINER.sub("-", typed.lower())
+    return next((p for p in command.options if name in (p.flag[2:], p.arg.short)), None)
+
+
 def _option(command: Command, typed: re.Match[str], remaining: Iterator[Word]) -> tuple[str, Any]:
-    name = _JOINER.sub("-", typed[2].lower())
-    parameter = next((p for p in command.options if name in (p.flag[2:], p.arg.short)), None)
-    if not parameter:
-        hint = did_you_mean(name, [p.flag[2:] for p in command.options], "--")
+    if not (parameter := _named(command, typed[2])):
+        hint = did_you_mean(typed[2], [p.flag[2:] for p in command.options], "--")
         if command.rest and not hint:
             hint = " Put -- before text that begins with a dash."
         raise UsageError(f"/cli-{command.name} has no option {typed[1]}{typed[2][:40]}.{hint}")

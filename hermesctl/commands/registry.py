@@ -12,6 +12,7 @@ import asyncio
 import enum
 import importlib
 import inspect
+import os
 import pkgutil
 import re
 import shlex
@@ -22,6 +23,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from hermesctl.commands.reply import Address, Call, File, Reply
@@ -84,6 +86,10 @@ class Caller:
     shell: Mapping[str, str] = field(default_factory=dict)  # its PATH, and which pane it is in
     files: tuple[File, ...] = ()  # sent along with the command
     tell: Callable[[Reply], Awaitable[None]] = _unheard  # says something ahead of the reply
+
+    def path(self, typed: str) -> Path:
+        """As the caller's shell means it. `Path.expanduser` would raise for an unknown ~name."""
+        return Path(self.cwd, os.path.expanduser(typed))  # noqa: PTH111
 
     @contextmanager
     def if_slow(self, text: str, seconds: float = 2) -> Iterator[None]:
@@ -197,14 +203,17 @@ class Command:
         words: list[str] = []
         for parameter in self.parameters:
             value = call.arguments.get(parameter.name)
-            if value in (None, "") or value is False:
+            is_empty = value == "" or value is False
+            if value is None or (is_empty and parameter.default is not None):
                 continue
-            values = [*map(str, value)] if parameter.is_many else [str(value)]
-            if parameter.is_option:
-                options += [parameter.flag, *values * (parameter.type is not bool)]
+            if not parameter.is_option:
+                words += map(str, value if parameter.is_many else [value])
+            elif parameter.type is bool:
+                options.append(parameter.flag + "=false" * (not value))
             else:
-                words += values
-        ordered = [*options, "--", *words] if self.rest and words else words + options
+                options += [parameter.flag, str(value)]
+        is_apart = words and (self.rest or any(word.startswith("-") for word in words))
+        ordered = [*options, "--", *words] if is_apart else words + options
         return " ".join([self.family if self.implied else self.name, *map(shlex.quote, ordered)])
 
 

@@ -1,4 +1,5 @@
 import runpy
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -57,6 +58,8 @@ def test_phone_typing(message):
         ("/cli_brain_test all", Call("brain test", {"provider": "all"})),
         ("/cli-logs 50", Call("logs", {"lines": 50})),
         ("/cli-crons --help", Call("help", {"command": "crons"})),
+        ("/cli-note run mkdir -t --force", Call("note", {"text": "run mkdir -t --force"})),
+        ("/cli-note -- add a --to flag", Call("note", {"text": "add a --to flag"})),
         ("/cli-note -t me -- --x", Call("note", {"to": "me", "text": "--x"})),
     ],
 )
@@ -76,6 +79,9 @@ def test_other_messages_are_not_commands(message):
         ("/cli-crons puase x", "Did you mean /cli-crons pause?"),
         ("/cli-brain beta --froce", "Did you mean --force?"),
         ("/cli-brain a b c", "does not take “c”"),
+        ("/cli-delegate tidy the repo --read-only", "Put --read-only before the task"),
+        ("/cli-ask why is that? —provider=beta", "Put --provider before the text"),
+        ("/cli-ask “why is that?” -p beta", "Put --provider before the text"),
         ("/cli-crons pin", "The job is missing"),
         ("/cli-undo last", "a whole number"),
         ("/cli-note " + "x" * 300_000, "over 200,000 characters"),
@@ -122,3 +128,18 @@ def test_any_line_is_a_call_or_a_usage_error(name, words):
 def test_the_manual_lists_todays_commands():
     generator = runpy.run_path(str(Path(__file__).parents[2] / "docs/generate.py"))
     assert generator["PAGE"].read_text() == generator["page"]()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        Call("project add", {"folder": "a b", "allow_commands": False, "check": ""}),
+        Call("project add", {"folder": "-odd", "allow_commands": True}),
+        Call("delegate", {"task": "add a --review flag", "worker": "ada"}),
+        Call("brain chain add", {"provider": "beta", "at": 0}),
+    ],
+    ids=str,
+)
+def test_a_call_written_as_a_line_is_the_same_call(call):
+    line = parser.Line.from_argv(shlex.split(REGISTRY.line(call)))
+    assert parser.parse(REGISTRY, line) == call
