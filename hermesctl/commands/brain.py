@@ -141,10 +141,10 @@ def describe_primary(overview: Overview) -> list[Block]:
     return [_line(overview.primary) if overview.primary else "No brain is set."]
 
 
-def switch_buttons(candidates: list[Standing]) -> list[Button]:
+def switch_buttons(candidates: list[Standing], **terms: Any) -> list[Button]:
     return [
-        button(f"{each.mark} Use {each.brain.name}", "brain switch", provider=each.brain.name)
-        for each in candidates[:_MOST_BUTTONS]
+        button(f"{s.mark} Use {s.brain.name}", "brain switch", **terms | {"provider": s.brain.name})
+        for s in candidates[:_MOST_BUTTONS]
     ]
 
 
@@ -235,7 +235,7 @@ async def _declined(
     probe: Probe, prober: Prober, overview: Overview, again: dict[str, Any]
 ) -> Reply:
     others = [s for s in overview.healthy if s.brain.id != probe.brain.id]
-    buttons = switch_buttons(others[:4])
+    buttons = switch_buttons(others[:4], **again)
     if probe.outcome and probe.outcome.kind == "model_gone":
         picker = await _model_picker(prober, probe.brain, "brain switch", again)
         buttons = [each for each in picker.buttons if each.label != probe.model] + buttons

@@ -1,6 +1,8 @@
 """Images, video and music, against stand-ins for the services."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import av
 import pytest
@@ -161,11 +163,13 @@ async def test_a_restart_follows_a_receipt_and_never_resends(world, media, teleg
 async def test_discord_offers_a_paid_backend_and_explains_a_large_file(world, media, discord):
     media.modes["keyless"], media.file = "busy", PNG + bytes(11 << 20)
     await world.start(discord=discord)
-    await discord.send_text("/cli-image a kite")
+    await discord.send_text("/cli-image --shape portrait a kite")
     await discord.next_message("made no image")
     await discord.press("Try fal (paid)")
     told = await discord.next_message("too large to send")
     assert "image-2.png" in told.text and f"{media.url}/fal/file" in told.text
+    with closing(sqlite3.connect(world.own_home / "state.db")) as stored:
+        assert ["portrait" in spec for (spec,) in stored.execute("SELECT spec FROM jobs")] == [1, 1]
     assert not discord.refused
 
 

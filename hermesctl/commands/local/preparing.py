@@ -57,7 +57,7 @@ class Preparer:
         """Download it if it is not here. A reply says what stands in the way."""
         if self._shelf.has(wanted):
             return None
-        others = [] if command == "local pull" else await self.ollama_buttons(command)
+        others = [] if command == "local pull" else await self._ollama_buttons(command, again)
         try:
             candidates = self._engines.candidates()
             if wanted.offer:  # said before any network is needed
@@ -82,9 +82,9 @@ class Preparer:
         loading = self._server.start(wanted, for_hermes)
         return await _with_news(loading, caller, doing, clock.duration)
 
-    async def ollama_buttons(self, command: str) -> list[Button]:
+    async def _ollama_buttons(self, command: str, again: dict[str, Any]) -> list[Button]:
         names = [*await self._ollama.models()][:4]
-        return [button(f"Use Ollama's {name}", command, model=OLLAMA + name) for name in names]
+        return [button(f"Use Ollama's {n}", command, model=OLLAMA + n, **again) for n in names]
 
 
 def progress(download: Download) -> str:

@@ -1,7 +1,6 @@
 """`/cli-image`, `/cli-video` and `/cli-music`."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -34,7 +33,6 @@ Shape = Annotated[
     Literal["landscape", "square", "portrait"] | None, Arg("For pollinations, fal and fal-video")
 ]
 _BACKEND = "Use this backend alone"
-_LATE_OPTION = re.compile(r"\s(?:--|—)(backend|shape|seconds|wait)\b")
 
 
 class Studio:
@@ -47,8 +45,6 @@ class Studio:
             raise UsageError(f"Say what the {wish.kind} should be, in a few words.")
         if len(wish.prompt) > MOST_CHARACTERS:
             raise UsageError(f"A prompt may be {MOST_CHARACTERS:,} characters. Shorten it.")
-        if late := _LATE_OPTION.search(wish.prompt):
-            raise UsageError(f"Put --{late[1]} before the prompt. Nothing was made.")
         wish.backends = self._maker.choose(home, wish.kind, named, caller.surface in OWNER)
         title = f"{wish.kind.capitalize()}: {wish.prompt}"
         return await self._jobs.start(media_job, wish, caller, title, wait=wait)
@@ -171,6 +167,7 @@ def _offers(home: Home, maker: Maker, wish: Wish) -> list[Button]:
     others = [
         m for m in maker.usable(home, wish.kind) if not m.free and m.name not in wish.backends
     ]
-    again = {"prompt": wish.prompt} | ({"seconds": wish.seconds} if wish.kind == "music" else {})
+    terms = {"seconds": wish.seconds} if wish.kind == "music" else {"shape": wish.shape or None}
+    again = {"prompt": wish.prompt, **terms}
     offers = [button(f"Try {m.name} (paid)", wish.kind, **again, backend=m.name) for m in others]
     return [] if wish.is_test else offers[:4]
