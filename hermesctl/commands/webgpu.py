@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from hermesctl.commands.hosted import HostedSwitcher
+from hermesctl.commands.links import MAY_ASK, Links
 from hermesctl.commands.registry import Arg, Caller, Effect, adds_to, background, command
 from hermesctl.commands.reply import (
     Block,
@@ -30,9 +31,8 @@ from hermesctl.inference.webgpu.tabs import Tab, Tabs
 from hermesctl.state import clock
 from hermesctl.state.addresses import Addresses
 from hermesctl.state.errors import Refusal, did_you_mean
-from hermesctl.state.passes import LINK_LIFETIME, Holder, Passes
+from hermesctl.state.passes import LINK_LIFETIME, Passes
 from hermesctl.state.settings import Settings
-from hermesctl.state.supervisor import Supervisor
 
 BACKENDS[NAME] = Browsers
 
@@ -41,26 +41,19 @@ def tab_names(tabs: Tabs, /) -> list[str]:
     return [*(tab.name for tab in tabs.serving), "all"]
 
 
-@command("webgpu", Effect.CHANGES)
+@command("webgpu", Effect.CHANGES, surfaces=MAY_ASK)
 async def link(
     caller: Caller,
     tabs: Tabs,
     ledger: Ledger,
-    passes: Passes,
+    links: Links,
     addresses: Addresses,
     settings: Settings,
-    supervisor: Supervisor,
     /,
 ) -> Reply:
     """Get a one-time link to the page that runs a model in a browser."""
-    if not supervisor.is_daemon:
-        raise Refusal("The page is served while hermesctl runs. Start `hermesctl`, then ask again.")
-    if problem := supervisor.states.get("web"):
-        raise Refusal(f"The page cannot be served: {problem}")
     public = addresses.public
-    holder = Holder(caller.address.platform, caller.address.user, caller.who)
-    path = f"/webgpu/#{await passes.new_link(NAME, holder)}"
-    url = (public or addresses.local) + path
+    url = await links.new(NAME, caller, public, "/webgpu/")
     blocks: list[Block] = [
         heading("Run a model in a browser"),
         f"Open this and pick a model. It works once, within {clock.duration(LINK_LIFETIME)}.",

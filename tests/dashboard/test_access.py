@@ -191,13 +191,14 @@ async def test_actions_have_the_checks_of_chat(world, telegram, http):
         run(http, public, owner, "keys remove", provider="beta"),
         run(http, local, owner, "pair", platform="telegram"),
         run(http, local, owner, "dashboard"),
+        run(http, local, owner, "webgpu"),
         run(http, local, owner, "delegate", task="x", file="notes.txt"),
         run(http, local, owner, "delegate", task=f"use {ALPHA_KEY}"),
         run(http, local, owner, "brain switch", provider=["beta"]),
         run(http, local, owner, "brain switch"),
         run(http, local, owner, "brain switch", {"profile": "other"}, provider="beta"),
     )
-    causes = ["own address"] * 2 + ["terminal"] * 3 + ["holds a key"] + ["wrong"] * 2 + ["now act"]
+    causes = ["own address"] * 2 + ["terminal"] * 4 + ["holds a key"] + ["wrong"] * 2 + ["now act"]
     for reply, cause in zip(refusals, causes, strict=True):
         assert not reply["ok"] and cause in reply["blocks"][0]
     switch = {"command": "brain switch", "arguments": {"provider": "beta"}}

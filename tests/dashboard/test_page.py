@@ -22,6 +22,7 @@ from tests.dashboard.scene import (
     settled,
 )
 from tests.pool.rig import routing_model
+from tests.standins.portal import CODE, nous_portal
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -253,3 +254,18 @@ async def test_jobs(world, browser):
     await expect(stranger.locator("main")).to_contain_text("/cli-dashboard")
     await stranger.goto((await world.shell("dashboard")).data["url"])  # pasted into the same tab
     await expect(stranger.locator("h1")).to_have_text("Overview")
+
+
+async def test_a_sign_in_shows_its_code_while_real_hermes_waits(world, browser):
+    async with nous_portal(world) as portal:
+        await world.start()
+        page = await open_link(world, browser, **PHONE)
+        await go_to(page, "Backends")
+        await page.get_by_label("Search backends").fill("nous")
+        await page.get_by_role("button", name="nous").click()
+        await press(await says(page, "Needs a sign-in"), "Sign in")
+        await expect(await says(page, CODE)).to_contain_text(portal.link)
+        portal.is_approved = True
+        await press(await says(page, "Signed in to nous"), "Back")
+        await says(page, "signed in")
+    assert page.errors == []

@@ -89,3 +89,12 @@ async def test_another_programs_port_is_never_published(world, second):
         await world.start()
         assert "is taken" in (await world.shell("dashboard", "tunnel")).text
     assert not (world.folder / "calls").exists()
+
+
+@pytest.mark.parametrize("page", ["dashboard", "webgpu"])
+async def test_no_link_leads_to_another_programs_port(world, discord, page):
+    go_public(world)
+    with socket.create_server(("127.0.0.1", int(world.env["HERMESCTL_PUBLIC_PORT"]))):
+        await world.start(discord=discord)
+        await discord.send_text(f"/cli-{page}")
+        assert "is taken" in (await discord.next_message()).text

@@ -1,14 +1,12 @@
-import base64
 import json
-import time
 
 import pytest
-from aiohttp import web
 
 from hermesctl.hermes.changes import Author
 from hermesctl.hermes.home import Homes
 from hermesctl.hermes.keys import Keys
 from tests.hermes_home import ALPHA_KEY
+from tests.standins.portal import CODE, nous_portal
 
 SECOND = "sk-standin-alpha-0002"
 
@@ -94,32 +92,13 @@ async def test_chat_lists_masked_and_cannot_set_or_remove(world, telegram):
         await telegram.next_message("only in a terminal")
 
 
-async def test_real_hermes_device_code_reaches_the_private_chat(world, telegram, serve):
-    approved = False
-    claims = {"exp": time.time() + 86400, "scope": "inference:invoke"}
-    token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.x"
-
-    async def code(request):
-        link = f"{portal}/device"
-        return web.json_response(
-            {"device_code": "d", "user_code": "WXYZ-1234", "expires_in": 120, "interval": 1}
-            | {"verification_uri": link, "verification_uri_complete": link}
-        )
-
-    async def poll(request):
-        if not approved:
-            return web.json_response({"error": "authorization_pending"}, status=400)
-        return web.json_response({"access_token": token, "refresh_token": "r", "expires_in": 86400})
-
-    portal = await serve(
-        web.post("/api/oauth/device/code", code), web.post("/api/oauth/token", poll)
-    )
-    world.add_env(HERMES_PORTAL_BASE_URL=portal, NOUS_INFERENCE_BASE_URL=f"{portal}/v1")
-    await world.start(telegram)
-    await telegram.send_text("/cli-keys signin nous", chat_id=-100123)
-    assert (await telegram.next_message("in your private chat", 60)).chat_id == -100123
-    invitation = await telegram.next_message("WXYZ-1234")
-    assert invitation.chat_id > 0 and f"{portal}/device" in invitation.text
-    approved = True
-    await telegram.next_message("Signed in to nous", 60)
+async def test_real_hermes_device_code_reaches_the_private_chat(world, telegram):
+    async with nous_portal(world) as portal:
+        await world.start(telegram)
+        await telegram.send_text("/cli-keys signin nous", chat_id=-100123)
+        assert (await telegram.next_message("in your private chat", 60)).chat_id == -100123
+        invitation = await telegram.next_message(CODE)
+        assert invitation.chat_id > 0 and portal.link in invitation.text
+        portal.is_approved = True
+        await telegram.next_message("Signed in to nous", 60)
     assert "nous: " in (await world.shell("keys")).text

@@ -3,41 +3,36 @@
 from typing import Annotated, Literal
 
 from hermesctl.commands.dashboard.tunnel import Tunnel
-from hermesctl.commands.registry import OWNER, Arg, Caller, Effect, adds_to, background, command
+from hermesctl.commands.links import MAY_ASK, Links
+from hermesctl.commands.registry import Arg, Caller, Effect, adds_to, background, command
 from hermesctl.commands.reply import Block, Button, Reply, Text, button, code, heading, plural
 from hermesctl.state.addresses import Addresses
-from hermesctl.state.errors import Refusal
-from hermesctl.state.passes import LINK_LIFETIME, Holder, Passes
-from hermesctl.state.supervisor import Supervisor
+from hermesctl.state.passes import LINK_LIFETIME, Passes
 
 PURPOSE = "dashboard"
-_ELSEWHERE = OWNER - {"dashboard"}  # or a browser could renew its own access for ever
 _ONCE = f"works once, for {LINK_LIFETIME // 60} minutes"
 
 
 # It changes something because it grants access, which a job must not get.
-@command("dashboard", Effect.CHANGES, surfaces=_ELSEWHERE)
+@command("dashboard", Effect.CHANGES, surfaces=MAY_ASK)
 async def open_dashboard(
     caller: Caller,
-    passes: Passes,
+    links: Links,
     addresses: Addresses,
-    supervisor: Supervisor,
     /,
     *,
     local: Annotated[bool, Arg("Give the local link, where keys can be entered")] = False,
 ) -> Reply:
     """Open the dashboard: a Mini App on Telegram, and a one-time link elsewhere."""
-    _require_running(supervisor)
     public = "" if local or caller.surface == "terminal" else addresses.public
-    return await _invitation(caller, passes, addresses, supervisor, public)
+    return await _invitation(caller, links, addresses, public)
 
 
-@command("dashboard tunnel", Effect.SPENDS, surfaces=_ELSEWHERE)
+@command("dashboard tunnel", Effect.SPENDS, surfaces=MAY_ASK)
 async def tunnel(
     caller: Caller,
-    passes: Passes,
+    links: Links,
     addresses: Addresses,
-    supervisor: Supervisor,
     running: Tunnel,
     /,
     way: Annotated[
@@ -50,11 +45,11 @@ async def tunnel(
         await running.close()
         left = f"HERMESCTL_PUBLIC_URL still serves {addresses.public}."
         return Reply([f"The tunnel is off. {left if addresses.public else 'Nothing is public.'}"])
-    _require_running(supervisor)
+    links.require_running()
     chosen = running.choose(way)
     await caller.tell(Reply([f"Opening a tunnel with {chosen}…"]))
     await running.open(chosen)
-    reply = await _invitation(caller, passes, addresses, supervisor, addresses.public)
+    reply = await _invitation(caller, links, addresses, addresses.public)
     reach = "Only devices on your tailnet reach it. " * (chosen == "tailscale")
     reply.blocks.append(f"{reach}The tunnel stays up, across restarts too, until you close it.")
     reply.buttons.append(button("Close the tunnel", "dashboard tunnel", way="off"))
@@ -78,27 +73,13 @@ async def dashboard_tunnel(running: Tunnel, /) -> None:
     await running.resume()
 
 
-def _require_running(supervisor: Supervisor) -> None:
-    if not supervisor.is_daemon:
-        raise Refusal(
-            "hermesctl is not running, so nothing serves the dashboard. "
-            "Start it with `hermesctl run`, or `hermesctl service install`."
-        )
-
-
-async def _invitation(
-    caller: Caller, passes: Passes, addresses: Addresses, supervisor: Supervisor, public: str
-) -> Reply:
-    # A link to a port that another program holds would hand that program the secret.
-    if problem := supervisor.states.get("public web" if public else "web"):
-        raise Refusal(f"The dashboard is not being served: {problem}")
+async def _invitation(caller: Caller, links: Links, addresses: Addresses, public: str) -> Reply:
     blocks: list[Block] = [heading("Dashboard")]
     if public and caller.surface == "telegram":
         blocks.append("It is also behind the menu button, beside the message box.")
-        app = Button("Open dashboard", url=f"{public}/", is_mini_app=True)
+        app = Button("Open dashboard", url=f"{links.origin(public)}/", is_mini_app=True)
         return Reply(blocks, [app], data={"url": app.url}, private=True)
-    holder = Holder(caller.address.platform, caller.address.user, caller.who)
-    url = f"{public or addresses.local}/#{await passes.new_link(PURPOSE, holder)}"
+    url = await links.new(PURPOSE, caller, public)
     blocks += [f"This link {_ONCE}:", Text(url, "verbatim")]
     reply = Reply(blocks, data={"url": url}, private=True)
     if not public:

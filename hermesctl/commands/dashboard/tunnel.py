@@ -109,7 +109,7 @@ class Tunnel:
                     wait = 1
                     await child.wait()
                     problem = f"{way} ended"
-                except Refusal as failure:
+                except (Refusal, OSError) as failure:
                     problem = str(failure).partition("\n")[0]
                 await self._disconnect()
                 self._supervisor.report("tunnel", f"down, trying again: {problem}", is_problem=True)
