@@ -153,7 +153,8 @@ async def _poll(
             raise
         except error.TelegramError as failure:
             failures += 1
-            supervisor.report("telegram", f"cannot be reached ({failure}), trying again")
+            problem = f"cannot be reached ({failure}), trying again"
+            supervisor.report("telegram", problem, is_problem=True)
             await asyncio.sleep(_retry_after(failure) or min(10, failures / 2))
             continue
         # Ids restart at random after a quiet week, so an offset is kept for one poll only.

@@ -45,10 +45,9 @@ async def show(home: Home, rosters: Rosters, rests: Rests, pool: Pool, /) -> Rep
 
 
 @adds_to("status")
-async def last_request(home: Home, pool: Pool, /, reply: Reply) -> None:
-    if last := next(
-        (each for each in reversed(pool.decisions[home]) if each.member or each.notes), None
-    ):
+async def last_request(home: Home, pool: Pool, rosters: Rosters, /, reply: Reply) -> None:
+    last = next((d for d in reversed(pool.decisions[home]) if d.member or d.notes), None)
+    if last and (await rosters.of(home)).role:  # local brains pass through it even while it is off
         what = f"🟢 Pool: {last.member} answered" if last.member else "🔴 Pool: no answer"
         reply.blocks.append(Text(f"{what} {clock.relative(last.at)}", "verbatim"))
 

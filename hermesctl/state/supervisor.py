@@ -17,6 +17,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.is_daemon = False  # False while a command runs by itself, with no process behind it
         self.states: dict[str, str] = {}  # for /cli-status, by task name
+        self._last_problems: dict[str, str] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def keep_running(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
@@ -34,6 +35,11 @@ class Supervisor:
         if self.states.get(name) != state:
             log.log(logging.WARNING if is_problem else logging.INFO, "%s: %s", name, state)
         self.states[name] = state
+        if is_problem:
+            self._last_problems[name] = state
+
+    def problems(self) -> dict[str, str]:
+        return dict(sorted(self.states.items() & self._last_problems.items()))
 
     async def aclose(self) -> None:
         while self._tasks:

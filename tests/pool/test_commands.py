@@ -160,6 +160,8 @@ async def test_status_says_how_the_last_request_went(rig):
     with pytest.raises(openai.RateLimitError):
         await rig.ask()
     assert "🔴 Pool: no answer just now" in (await rig.ctl("status")).text
+    await rig.ctl("undo")
+    assert "Pool" not in (await rig.ctl("status")).text
 
 
 async def test_a_category_that_is_only_a_name_is_pointed_out(rig):

@@ -149,9 +149,8 @@ async def hermesctl(
         yield Finding(text, button("About the service", "help", command="service"), is_fault=False)
     elif not settings.read(WatchSettings).enabled:
         yield Finding("The watch is turned off, by watch.enabled.", again, is_fault=False)
-    for name, state in supervisor.states.items():
-        if state.startswith(("failed", "cannot")):
-            yield Finding(f"{name}: {state}", button("Show the log", "logs", log="hermesctl"))
+    for name, state in supervisor.problems().items():
+        yield Finding(f"{name}: {state}", button("Show the log", "logs", log="hermesctl"))
     for problem in set(settings.problems.values()):
         yield Finding(problem, again)
     if (free := shutil.disk_usage(home.path if home.path.is_dir() else "/").free) < _LOW_DISK:
