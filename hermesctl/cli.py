@@ -43,6 +43,11 @@ def _main(argv: list[str]) -> int:
         refusal = "A job cannot delegate, or use hermesctl at all. Do the task yourself."
         print(_failure({"as_json": "--json" in argv}, refusal)[0])
         return 1
+    try:
+        cwd = os.getcwd()
+    except FileNotFoundError:  # such as a job's worktree, once it is applied
+        cwd = os.environ.get("PWD", os.devnull)
+        os.chdir("/")
     if argv in ([], ["run"], ["demo"]):
         return _start("".join(argv))
     if argv[0] in ("run", "demo"):
@@ -58,7 +63,7 @@ def _main(argv: list[str]) -> int:
         "as_json": "--json" in options,
         "colour": sys.stdout.isatty() and not os.environ.get("NO_COLOR"),
         "hermes_home": hermes_home and os.path.abspath(os.path.expanduser(hermes_home)),
-        "cwd": os.getcwd(),
+        "cwd": cwd,
         "shell": {name: os.environ[name] for name in _OF_THE_SHELL if name in os.environ},
     }
     text, exit_code = _through_process(request) or _by_itself(request)
@@ -68,6 +73,7 @@ def _main(argv: list[str]) -> int:
 
 def _through_process(request: dict[str, object]) -> tuple[str, int] | None:
     with socket.socket(socket.AF_UNIX) as connection:
+        here = os.getcwd()
         try:
             # A socket's path may be about 100 bytes, so connect from within its folder.
             os.chdir(os.path.expanduser(os.environ.get("HERMESCTL_HOME") or "~/.hermesctl"))
@@ -75,7 +81,7 @@ def _through_process(request: dict[str, object]) -> tuple[str, int] | None:
         except OSError:
             return None
         finally:
-            os.chdir(str(request["cwd"]))
+            os.chdir(here)
         try:
             connection.sendall(json.dumps(request).encode() + b"\n")
             for message in map(json.loads, connection.makefile("rb")):

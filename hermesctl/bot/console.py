@@ -29,18 +29,19 @@ class Keyboard:
 
     def __init__(self) -> None:
         self.is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
+        self._lines, self._is_reading = asyncio.Queue[bytes](), False
 
     async def line(self, question: str, session: PromptSession[str] | None = None) -> str:
         if self.is_interactive:
             return await (session or PromptSession[str]()).prompt_async(
                 question, handle_sigint=False
             )
-        return await _raw_line()
+        return await self._raw_line()
 
     async def secret(self, question: str) -> str:
         # Not prompt_toolkit's password prompt, which echoes on a plain terminal.
         with _unechoed(question) if sys.stdin.isatty() else nullcontext(), suppress(EOFError):
-            return await _raw_line()
+            return await self._raw_line()
         return ""
 
     async def choose(self, question: str, *answers: str) -> str:
@@ -53,6 +54,22 @@ class Keyboard:
     def sharing_the_screen(self) -> AbstractContextManager[None]:
         """Within this, what other tasks print appears above the prompt."""
         return patch_stdout(raw=True) if self.is_interactive else nullcontext()
+
+    async def _raw_line(self) -> str:
+        """Read in a daemon thread: a pipe that stays open must not hold up our exit."""
+        loop = asyncio.get_running_loop()
+
+        def read() -> None:
+            with os.fdopen(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as unbuffered:
+                loop.call_soon_threadsafe(self._lines.put_nowait, unbuffered.readline())
+
+        if not self._is_reading:  # else the last caller was cancelled, and its line is ours
+            self._is_reading = True
+            threading.Thread(target=read, daemon=True).start()
+        line, self._is_reading = await self._lines.get(), False
+        if not line:
+            raise EOFError
+        return line.decode(errors="replace")
 
 
 class Console(Completer):
@@ -82,9 +99,8 @@ class Console(Completer):
         reply = self._understand(typed)
         if isinstance(reply, Call):
             reply = await self._terminal.run(reply, self._request, _say)
-        print(terminal.draw(reply, self._request.colour))
-        for file in reply.files:
-            print(f"Saved {terminal.save(file.name, file.data, self._request.cwd)}")
+        saved = [f"Saved {path}" for path in terminal.save_files(reply, self._request.cwd)]
+        print(terminal.draw(reply, self._request.colour), *saved, sep="\n")
         self.buttons = reply.buttons
         labels = [f"[{n}] {b.label} {b.url}".rstrip() for n, b in enumerate(reply.buttons, 1)]
         row = "   ".join(labels)
@@ -125,18 +141,3 @@ def _unechoed(question: str) -> Iterator[None]:
         yield
     finally:
         termios.tcsetattr(sys.stdin, termios.TCSANOW, normal)
-
-
-async def _raw_line() -> str:
-    """Read in a daemon thread: a pipe that stays open must not hold up our exit."""
-    loop = asyncio.get_running_loop()
-    lines = asyncio.Queue[bytes]()
-
-    def read() -> None:
-        with os.fdopen(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as unbuffered:
-            loop.call_soon_threadsafe(lines.put_nowait, unbuffered.readline())
-
-    threading.Thread(target=read, daemon=True).start()
-    if not (line := await lines.get()):
-        raise EOFError
-    return line.decode(errors="replace")

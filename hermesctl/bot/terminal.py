@@ -16,7 +16,7 @@ from hermesctl.bot import render
 from hermesctl.commands.dispatch import Dispatcher, refused
 from hermesctl.commands.parser import Line
 from hermesctl.commands.registry import COMMAND_MENTION, Caller, Registry
-from hermesctl.commands.reply import Address, Call, Reply
+from hermesctl.commands.reply import Address, Call, Reply, Text
 from hermesctl.state.errors import Refusal
 from hermesctl.state.secrets import Secrets
 
@@ -74,9 +74,9 @@ class Terminal:
         prefix = "hermesctl "
         if request.surface == "plugin":  # it is read in a chat, and has no folder for files
             reply, prefix = msgspec.structs.replace(reply, files=[]), "/cli-"
+        saved = save_files(reply, request.cwd)
         text = draw(reply, request.colour and not request.as_json, prefix)
         exit_code = 0 if reply.ok else 2 if reply.data.get("error") == "usage" else 1
-        saved = [str(save(file.name, file.data, request.cwd)) for file in reply.files]
         if request.as_json:
             data = msgspec.to_builtins(reply.data) | ({"files": saved} if saved else {})
             return Printed(json.dumps({"ok": reply.ok, "text": text, "data": data}), exit_code)
@@ -99,9 +99,20 @@ def draw(reply: Reply, colour: bool, prefix: str = "/cli-") -> str:
     return render.plain(reply.blocks, paint)
 
 
-def save(name: str, data: bytes, folder: str) -> Path:
-    """Write a reply's file under a name that is not taken."""
-    wanted = Path(folder or ".") / Path(name).name
+def save_files(reply: Reply, folder: str) -> list[str]:
+    """Returns their paths. A file that cannot be written makes the reply a failure."""
+    saved = []
+    for file in reply.files:
+        try:
+            saved.append(str(_save(file.data, Path(folder, Path(file.name).name))))
+        except OSError as error:
+            text = f"Could not save {file.name} in {folder}: {error.strerror}. Use another folder."
+            reply.blocks, reply.ok = [*reply.blocks, Text(text, "verbatim")], False
+    return saved
+
+
+def _save(data: bytes, wanted: Path) -> Path:
+    """Under a name that is not taken."""
     for attempt in itertools.count(1):
         path = wanted.with_stem(f"{wanted.stem}-{attempt}") if attempt > 1 else wanted
         with suppress(FileExistsError), path.open("xb") as file:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from contextlib import aclosing
-from pathlib import Path
 from typing import Annotated, Literal, Protocol
 
 from hermesctl.commands.brain import brain_names
@@ -120,7 +119,7 @@ async def _answer(
 def read_picture(path: str, caller: Caller) -> bytes:
     if caller.surface != "terminal":
         raise Refusal("--image works only in a terminal. Attach the photo instead.")
-    place = Path(caller.cwd, Path(path).expanduser())
+    place = caller.path(path)
     if not place.is_file():
         raise Refusal(f"There is no file {place}. Check the path.")
     with place.open("rb") as file:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 from hermesctl.commands.registry import Arg, Caller, command
@@ -29,7 +28,7 @@ async def check(
         raise Refusal(
             "Paths work only in a terminal. Here, send a file with /cli-check as its caption."
         )
-    chosen = [Path(caller.cwd) / Path(path).expanduser() for path in paths]
+    chosen = [caller.path(path) for path in paths]
     if missing := [path for path in chosen if not (path.is_file() or path.is_dir())]:
         raise Refusal(f"There is no file or folder {missing[0]}. Nothing was scanned.")
     place = ""

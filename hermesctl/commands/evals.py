@@ -1,6 +1,5 @@
 """`/cli-eval`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -74,7 +73,7 @@ async def evaluate(
     if query.strip():
         chosen = [Task(query, "query")]
     else:
-        chosen = read_tasks(Path(caller.cwd, Path(tasks).expanduser())) if tasks else read_tasks()
+        chosen = read_tasks(caller.path(tasks)) if tasks else read_tasks()
     if not (in_terminal or yes):
         names = [f"{'worker' if s.is_worker else 'brain'}:{s.name}={s.model}" for s in subjects]
         run = button("Run", "eval", backends=names, query=query, yes=True)

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated
 
 from hermesctl.commands.evals import testable
@@ -48,7 +47,7 @@ async def batch(
         raise UsageError("Give both, as in: hermesctl rl batch --dataset p.jsonl --run-name first")
     if not 1 <= workers <= MOST_WORKERS:
         raise UsageError(f"--workers takes 1 to {MOST_WORKERS}.")
-    source = _path(caller, dataset)
+    source = caller.path(dataset)
     is_checked = {task.name: bool(task.checks) for _, task in numbered(source)}
     names = is_checked.keys()
     subject = await finder.find(home, backend, model, toolsets, unsafe)
@@ -98,7 +97,7 @@ async def compress(
         raise UsageError("Give both, as in: hermesctl rl compress --input a.jsonl --output b.jsonl")
     if max_tokens < 256:
         raise UsageError("--max-tokens takes 256 or more.")
-    source, target = _path(caller, input), _path(caller, output)
+    source, target = caller.path(input), caller.path(output)
     if source.exists() and not source.is_file():
         raise UsageError(f"{source} is not a file. Name a .jsonl file.")
     if target.resolve() == source.resolve() or (target.exists() and not target.is_file()):
@@ -146,7 +145,7 @@ async def train(
         raise UsageError("Use 2 or more generations, a learning rate under 1, and numbers over 0.")
     if (target := settings.folder("models") / folder_name(name)).exists():
         raise Refusal(f"There is already a model called {name}. Choose another --name.")
-    tasks = [task for _, task in numbered(_path(caller, dataset) if dataset else SHIPPED)]
+    tasks = [task for _, task in numbered(caller.path(dataset) if dataset else SHIPPED)]
     course = Course(
         _model(caller, model), tasks, steps, generations, reply_tokens, learning_rate, rank
     )
@@ -171,12 +170,8 @@ async def train(
     return Reply([*lines, *problems], data=data, ok=not problems)
 
 
-def _path(caller: Caller, typed: str) -> Path:
-    return Path(caller.cwd, Path(typed).expanduser())
-
-
 def _model(caller: Caller, typed: str) -> str:
-    return str(path) if (path := _path(caller, typed)).exists() else typed
+    return str(path) if (path := caller.path(typed)).exists() else typed
 
 
 def _time_left(began: float, done: int, total: int) -> str:

@@ -50,7 +50,7 @@ class Previews:
         self._scanner, self._journal, self._settings = scanner, journal, settings
 
     async def of(self, typed: str, caller: Caller) -> tuple[str, _Preview]:
-        path = Path(caller.cwd, Path(typed).expanduser()) if typed else self._default
+        path = caller.path(typed) if typed else self._default
         remote, is_terminal = Remote.named(typed), caller.surface == "terminal"
         if typed in ("", "~/.claude") or (is_terminal and path.exists()):
             path = path.parent if path.name.lower() == "skill.md" else path

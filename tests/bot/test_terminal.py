@@ -4,6 +4,7 @@ import shutil
 import socket
 import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import aiohttp
@@ -12,6 +13,7 @@ import pytest
 
 from hermesctl.jobs.services import Launchd
 from tests.standins.fake_telegram import USER_ID
+from tests.state.test_database import damage
 from tests.world import HERMESCTL, eventually
 
 
@@ -26,6 +28,51 @@ async def test_exit_codes_and_json_are_the_same_with_and_without_the_process(wor
     assert (await world.shell("brain", "--nonsense")).code == 2
     code, out, _ = await world.run(HERMESCTL, "BRAIN", "beta")
     assert code == 0 and "Undo: hermesctl undo 1" in out and "\x1b" not in out
+
+
+@pytest.mark.parametrize("running", [False, True])
+async def test_a_folder_that_is_gone_stops_only_what_saves_a_file(world, running):
+    if running:
+        await world.start()
+    script = f"mkdir gone; cd gone; rmdir ../gone; exec '{HERMESCTL}'"
+    assert "Switched to beta" in (await world.run("sh", "-c", f"{script} brain beta"))[1]
+    code, out, _ = await world.run("sh", "-c", f"{script} usage csv")
+    assert code == 1 and "Could not save usage-month" in out
+
+
+@pytest.mark.parametrize(
+    "line", ["check", "transcribe", "project add", "ask --image", "skills import", "eval --tasks"]
+)
+async def test_a_path_that_only_looks_like_a_users_home(world, line):
+    refused = await world.ctl(*line.split(), "~nobody-at-all/x")
+    assert refused.code == 1 and "~nobody-at-all/x" in refused.text
+
+
+async def test_the_console_mends_a_damaged_database_and_loses_no_line(world, telegram):
+    world.env |= {
+        "HERMESCTL_TELEGRAM_TOKEN": telegram.token,
+        "HERMESCTL_TELEGRAM_USERS": str(USER_ID),
+        "HERMESCTL_TELEGRAM_API_URL": telegram.url,
+    }
+    pipe = asyncio.subprocess.PIPE
+    console = await asyncio.create_subprocess_exec(
+        HERMESCTL, env=world.env, cwd=world.folder, stdin=pipe, stdout=pipe
+    )
+    await telegram.wait_ready(60)
+    damage(world.own_home / "state.db", "health")
+    await telegram.send_text("/cli-brain")
+    await telegram.next_message("Records lost: health.")
+    shown = (await console.communicate(b"brain beta\n"))[0].decode()
+    assert "Records lost: health." in shown and "Switched to beta" in shown
+    assert console.returncode == 0 and [*world.own_home.glob("state.db.damaged-*")]
+
+
+async def test_it_starts_after_a_crash_that_it_cannot_note(world):
+    await world.ctl("status")
+    with closing(sqlite3.connect(world.own_home / "state.db", isolation_level=None)) as stored:
+        stored.execute("INSERT INTO claims VALUES ('e', 'telegram', '', 1, 'undo', 1e10, 0)")
+        code, out, err = await world.run("sh", "-c", f"ulimit -f 0; exec '{HERMESCTL}'")
+    assert code == 0 and "alpha (alpha-large)" in out, err
 
 
 async def test_the_process_is_single_serves_health_and_ends_cleanly(world):
@@ -51,6 +98,8 @@ async def test_a_taken_port_and_a_bad_token_leave_the_rest_up(world, telegram):
             lambda: "is taken" in world.output() and "refuses that token" in world.output()
         )
         assert (await world.shell("brain", "beta")).code == 0
+        doctor = (await world.shell("doctor")).text
+        assert "🔴 web: port" in doctor and "🔴 telegram: Telegram refuses" in doctor
     assert "a" * 35 not in world.output()
 
 

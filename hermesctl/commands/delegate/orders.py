@@ -265,7 +265,7 @@ async def retry(
 def _read(typed: str, caller: Caller) -> File:
     if caller.surface != "terminal":
         raise Refusal("--file works only in a terminal. Here, attach the file to your message.")
-    path = Path(caller.cwd, Path(typed).expanduser())
+    path = caller.path(typed)
     if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
         raise Refusal(f"{path} is not a file of up to {MAX_FILE_BYTES >> 20} MiB.")
     return File(path.name, path.read_bytes())

@@ -70,7 +70,7 @@ async def add(
     allow_commands: Annotated[bool | None, Arg("Let workers and the check run anything")] = None,
 ) -> Reply:
     """Let jobs use a git repository, or change its options."""
-    path = Path(caller.cwd, Path(folder).expanduser())
+    path = caller.path(folder)
     if not path.is_dir():
         raise Refusal(f"{path} is not a folder. Name a git repository.")
     await worktrees.head(str(path))

@@ -19,7 +19,7 @@ async def transcribe(
     """Turn a recording into text, on this machine."""
     recording: bytes | Path
     if file and caller.surface == "terminal":
-        recording = Path(caller.cwd) / Path(file).expanduser()
+        recording = caller.path(file)
         if not recording.is_file():
             raise Refusal(f"There is no file {recording}. Check the name.")
     elif caller.files and not file:
