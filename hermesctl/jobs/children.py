@@ -16,8 +16,8 @@ from typing import BinaryIO, Literal
 import psutil
 
 from hermesctl.jobs import processes
-from hermesctl.state.errors import Refusal
 from hermesctl.state.files import is_locked, read_text, tail
+from hermesctl.state.waiting import at_most
 
 MARK = "HERMESCTL_JOB"  # in the environment of everything that a job starts
 LONGEST_LINE = 16 << 20
@@ -83,7 +83,7 @@ class Child:
             (self.folder / "stderr").open("ab") as err,
         ):
             fcntl.flock(lock, fcntl.LOCK_EX)  # inherited, so no moment is left to start it twice
-            try:
+            with processes.starting(argv):
                 process = subprocess.Popen(
                     [*keeper, *argv],
                     env={**env, "PWD": str(cwd), MARK: str(self.folder)},
@@ -94,8 +94,6 @@ class Child:
                     pass_fds=[lock.fileno()],
                     start_new_session=True,
                 )
-            except (OSError, ValueError) as error:
-                raise Refusal(f"Cannot run {argv[0]}: {error}.") from None
         loop = asyncio.get_running_loop()
 
         def wait() -> None:
@@ -158,10 +156,8 @@ class Child:
         return found
 
     async def _pause(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._ended.wait()
-                self._ended.clear()
+        if await at_most(seconds, self._ended.wait()):
+            self._ended.clear()
 
 
 def is_part_of_a_job(pid: int) -> bool:

@@ -20,6 +20,7 @@ from hermesctl.state.database import is_unwritable
 from hermesctl.state.errors import Refusal
 from hermesctl.state.files import is_locked, turn
 from hermesctl.state.supervisor import Supervisor
+from hermesctl.state.waiting import at_most
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5  # only another process's doings need polling
@@ -54,7 +55,7 @@ class Engine:
             changed = self._changed
             records = await self._advance(None)
             await look(records)
-            await _until(changed, _POLL_SECONDS if records else 60)
+            await at_most(_POLL_SECONDS if records else 60, changed.wait())
 
     async def wait(self, id: int, look: Callable[[Record], Awaitable[None]]) -> Record:
         """Until a job is over. With no process behind us, we run it ourselves."""
@@ -66,7 +67,7 @@ class Engine:
             await look(record)
             if record.is_over:
                 return record
-            await _until(changed, _POLL_SECONDS / 2)
+            await at_most(_POLL_SECONDS / 2, changed.wait())
 
     async def _advance(self, only: int | None) -> list[Record]:
         async with turn(self._store.root / "queue.lock"):
@@ -167,9 +168,3 @@ class Engine:
             cancel.cancel()
             await asyncio.wait([work])
         return None if work.cancelled() else work.result()
-
-
-async def _until(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

@@ -1,18 +1,20 @@
 """Starting and ending other programs. Always an argument list, never a shell."""
 
 import asyncio
+import os
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from hermesctl.state.errors import Refusal
+from hermesctl.state.waiting import at_most
 
 Argv = Sequence[str | Path]
 
@@ -35,6 +37,14 @@ def own_module(name: str, *words: str) -> list[str]:
     return [sys.executable, "-P", "-m", f"hermesctl.{name}", *words]  # -P: not from its folder
 
 
+@contextmanager
+def starting(argv: Argv) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:  # a NUL in an argument is a ValueError
+        raise Refusal(f"Cannot run {argv[0]}: {getattr(error, 'strerror', error)}.") from None
+
+
 async def run(
     argv: Argv,
     env: Mapping[str, str],
@@ -49,12 +59,11 @@ async def run(
     With `on_line`, its output is handed over line by line as it comes, and not kept.
     """
     pipe = asyncio.subprocess.PIPE
-    try:
+    with starting(argv):
         child = await asyncio.create_subprocess_exec(
             *argv, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         )
-    except OSError as error:
-        raise Refusal(f"Cannot run {argv[0]}: {error.strerror}.") from None
+    output = None
     try:
         async with asyncio.timeout(timeout):
             typed = stdin.encode()
@@ -62,13 +71,21 @@ async def run(
     except TimeoutError:
         raise Refusal(f"{Path(argv[0]).name} did not finish in {timeout:g} s.") from None
     finally:
-        if child.returncode is None:
-            with suppress(psutil.NoSuchProcess):
-                process = psutil.Process(child.pid)
-                await end([process, *process.children(recursive=True)], grace=5)
-            await child.wait()
+        if output is None:
+            await end(_started_in(child.pid), grace=5)
+            await at_most(1, child.wait())  # it waits for the pipes, which a daemon may hold
     stdout, stderr = (stream.decode(errors="replace") for stream in output)
     return Finished(await child.wait(), stdout, stderr)
+
+
+def _started_in(session: int) -> list[psutil.Process]:
+    """A session's programs, orphans too, and their descendants."""
+    found: set[psutil.Process] = set()
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if os.getsid(pid) == session and (process := psutil.Process(pid)) not in found:
+                found |= {process, *process.children(recursive=True)}
+    return list(found)
 
 
 async def _follow(
@@ -91,7 +108,7 @@ def start_detached(
     argv: Argv, env: Mapping[str, str], log: Path, cwd: Path
 ) -> subprocess.Popen[bytes]:
     """Start a program that outlives us, with its output appended to `log`."""
-    with log.open("ab") as output:
+    with starting(argv), log.open("ab") as output:
         child = subprocess.Popen(
             argv,
             env=env,

@@ -14,6 +14,7 @@ from hermesctl.fleet.workers.programs import Programs
 from hermesctl.fleet.workers.reading import Window, timed_window
 from hermesctl.state.direct import DirectDatabase
 from hermesctl.state.settings import Settings
+from hermesctl.state.waiting import at_most
 
 _PATIENCE = 10
 _HELLO = {
@@ -62,7 +63,7 @@ class Plans:
         server = await asyncio.create_subprocess_exec(
             *(program, "app-server"),
             env=env,
-            cwd=self._settings.home,
+            cwd=self._settings.user_home,
             stdin=pipe,
             stdout=pipe,
             stderr=asyncio.subprocess.DEVNULL,
@@ -71,15 +72,11 @@ class Plans:
         try:
             server.stdin.writelines(f"{json.dumps(each)}\n".encode() for each in _QUESTION)
             async with asyncio.timeout(_PATIENCE):
-                while (
-                    "id" not in (reply := json.loads(await server.stdout.readline()))
-                    or reply["id"] != 2
-                ):
-                    pass
-            return reply
+                while True:
+                    reply = json.loads(await server.stdout.readline())
+                    if "id" in reply and reply["id"] == 2:
+                        return reply
         finally:
             server.stdin.close()  # it then ends by itself, with a renewed sign-in safely saved
-            try:
-                await asyncio.wait_for(server.wait(), _PATIENCE)
-            except TimeoutError:
+            if not await at_most(_PATIENCE, server.wait()):
                 server.terminate()
