@@ -124,15 +124,28 @@ class Gateways:
             old, service = self.state(home), find_service(home, self._settings)
             if old.alive and not restart:
                 return old
-            if not service:
-                self._program.require()  # never stop what we could not start again
             # Keys exported in the shell that started the old gateway exist nowhere else.
             env, cwd = self._program.environment(home), self._settings.user_home
             if old.process:
                 with suppress(psutil.Error):
                     env, cwd = env | _own_variables(old.process), Path(old.process.cwd())
+            cwd = cwd if cwd.is_dir() else home.path
+            if old.process and not service:
+                await self._require_startable(home, env, cwd)
             await self._stop(home, service, for_good=False)
-            return await self._start(home, service, env, cwd if cwd.is_dir() else home.path)
+            return await self._start(home, service, env, cwd)
+
+    async def _require_startable(self, home: Home, env: dict[str, str], cwd: Path) -> None:
+        """A gateway runs on after its install has broken, as when its Python is upgraded away."""
+        try:
+            argv = self._program.argv(home, "gateway", "run", "--help")
+            if (done := await processes.run(argv, env, timeout=60, cwd=cwd)).code:
+                raise Refusal(done.complaint)
+        except Refusal as problem:
+            raise Refusal(
+                "The gateway was left running, as `hermes` could not start a new one. "
+                f"Repair Hermes's install first.\n{problem}"
+            ) from None
 
     async def _stop(self, home: Home, service: Service | None, for_good: bool) -> None:
         old = self.state(home)

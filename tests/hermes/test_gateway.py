@@ -89,6 +89,14 @@ async def test_a_failed_start_shows_the_end_of_the_log(world):
     assert result.code == 1 and "exit code 1" in result.text and "no module named" in result.text
 
 
+async def test_a_gateway_that_could_not_be_started_again_is_left_running(world):
+    gateway = psutil.Process(await world.start_gateway())
+    for broken in ("#!/gone/python\n", "#!/bin/sh\nexec /gone/python\n"):
+        world.env["HERMESCTL_HERMES_BIN"] = str(install_program(world, "hermes", broken))
+        result = await world.ctl("brain", "restart")
+        assert result.code == 1 and "left running" in result.text and is_alive(gateway)
+
+
 @pytest.mark.parametrize("manager", UNITS)
 async def test_a_service_is_started_through_its_manager(world, manager):
     install_service(world, manager, world.home, STARTS_GATEWAY % world.hermes_program)
