@@ -92,8 +92,9 @@ class Settings:
             document = yaml_tree.parse(read_text(self.config_path), self.config_path)
             wanted = block = copy.copy(document.data)
             if kind.section:
-                block = wanted[kind.section] = dict(wanted.get(kind.section) or {})
-            block[name] = value
+                section = _as_spelled(kind.section, wanted)
+                block = wanted[section] = dict(self._block(kind, _normalised(wanted)))
+            block[_as_spelled(name, block)] = value
             write_atomically(self.config_path, yaml_edit.rewrite(document, wanted))
 
     def save_secret(self, kind: type[Section], name: str, value: str) -> None:
@@ -128,12 +129,16 @@ class Settings:
         self._secrets.learn_from([config, variables])
         return _Sources(config, variables)
 
-    def _convert(self, kind: type[S], sources: _Sources) -> S:
-        fields = {each.name: each.type for each in msgspec.structs.fields(kind)}
-        block = (sources.config.get(kind.section) or {}) if kind.section else sources.config
+    def _block(self, kind: type[Section], config: dict[str, Any]) -> dict[Any, Any]:
+        block = (config.get(kind.section) or {}) if kind.section else config
         if not isinstance(block, dict):
             raise Refusal(f"{self.config_path}: `{kind.section}` must hold `key: value` lines.")
-        block, dotted = _normalised(block), f"{kind.section}." if kind.section else ""
+        return block
+
+    def _convert(self, kind: type[S], sources: _Sources) -> S:
+        fields = {each.name: each.type for each in msgspec.structs.fields(kind)}
+        block = _normalised(self._block(kind, sources.config))
+        dotted = f"{kind.section}." if kind.section else ""
         known = [*fields] + ([] if kind.section else [s.section for s in Section.__subclasses__()])
         for name in block.keys() - known:
             # A whole section may belong to a part that is not loaded, unless it is a near miss.
@@ -164,6 +169,11 @@ def variable_name(kind: type[Section], name: str) -> str:
 
 def _normalised(block: dict[Any, Any]) -> dict[str, Any]:
     return {str(name).lower().replace("-", "_"): value for name, value in block.items()}
+
+
+def _as_spelled(name: str, block: dict[Any, Any]) -> Any:
+    """The owner's spelling of a key. Written beside it, ours would hide it."""
+    return _normalised({key: key for key in block}).get(name, name)
 
 
 def _shaped(value: Any, wanted: Any) -> Any:

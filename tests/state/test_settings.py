@@ -29,6 +29,20 @@ def test_settings_read_the_same_however_they_are_saved(tmp_path, config):
     assert settings_with(tmp_path, config).read(TelegramSettings).users == (1, 2)
 
 
+def test_saving_keeps_a_block_that_is_spelled_otherwise(tmp_path):
+    config = "Public-URL: a.example\nTelegram:\n  Users: [1]\n  API-URL: http://kept\n"
+    settings = settings_with(tmp_path, config)
+    settings.save(TelegramSettings, "users", [2])
+    settings.save(General, "public_url", "b.example")
+    assert settings.read(TelegramSettings) == TelegramSettings(users=(2,), api_url="http://kept")
+    assert settings.config_path.read_text() == config.replace("1", "2").replace("a.ex", "b.ex")
+
+
+def test_saving_into_a_block_that_is_none_names_it(tmp_path):
+    with pytest.raises(Refusal, match="`telegram` must hold"):
+        settings_with(tmp_path, "telegram: oops").save(TelegramSettings, "users", [2])
+
+
 def test_the_environment_beats_the_env_file_which_beats_the_config(tmp_path):
     assert settings_with(tmp_path, "port: 1").read(General).port == 1
     assert settings_with(tmp_path, "port: 1", "HERMESCTL_PORT=2").read(General).port == 2
