@@ -67,9 +67,10 @@ class Database:
         """All or nothing, for the statements run on the object that this yields."""
         async with self._turn:
             try:
-                await self._connection.execute("BEGIN IMMEDIATE")
-                yield Database(self._connection, self.on_loop)
-                await self._connection.commit()
+                with self.watching:
+                    await self._connection.execute("BEGIN IMMEDIATE")
+                    yield Database(self._connection, self.on_loop)
+                    await self._connection.commit()
             except BaseException:
                 await self._connection.rollback()
                 raise

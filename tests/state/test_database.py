@@ -54,6 +54,16 @@ async def test_damage_met_while_running_is_mended_and_told(world, telegram):
     assert "200" in (await world.shell("limit")).text
 
 
+async def test_damage_met_inside_a_transaction_is_noted(tmp_path):
+    async with database.open_database(tmp_path / "state.db"):
+        pass
+    damage(tmp_path / "state.db", "passes")
+    async with database.open_database(tmp_path / "state.db") as damaged:
+        with pytest.raises(sqlite3.DatabaseError):
+            await damaged.run_many("DELETE FROM passes WHERE digest = ?", [("a",)])
+        assert damaged.watching.found.is_set()
+
+
 async def test_a_migration_is_preceded_by_a_backup(tmp_path, monkeypatch):
     async with database.open_database(tmp_path / "state.db") as old:
         await old.remember("kept", 1)
