@@ -5,14 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-MOST_BYTES = 8 << 20  # of a longer backlog, only the end is read
 Position = tuple[int, int]  # the file's inode, and how far it has been read
+START: Position = (0, 0)
 
 
 class Follower:
-    def __init__(self, path: Path, position: Position | None) -> None:
-        """With no position, what the log already holds is history, and is skipped."""
-        self._path, self._file = path, _open(path)
+    def __init__(self, path: Path, position: Position | None, most_bytes: int = 8 << 20) -> None:
+        """With no position, what the log holds is skipped. Of a long backlog, the end is read."""
+        self._path, self._file, self._most_bytes = path, _open(path), most_bytes
         self._offset, self._seen = 0, (0, -1)
         self.written_at = 0.0
         if position is None:
@@ -57,7 +57,7 @@ class Follower:
             return ""
         found = os.fstat(self._file.fileno())
         unread = self._offset if self._offset <= found.st_size else 0
-        start = max(unread, found.st_size - MOST_BYTES)
+        start = max(unread, found.st_size - self._most_bytes)
         data = os.pread(self._file.fileno(), found.st_size - start, start)
         whole = data.rfind(b"\n") + 1
         self._offset, self.written_at = start + whole, found.st_mtime

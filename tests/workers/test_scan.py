@@ -100,6 +100,22 @@ async def test_real_clis_tell_their_version_sign_in_and_quota(world, machine, wo
     assert "out of quota, back in 3h" in (await world.ctl("scan", "test", "claude")).text
 
 
+async def test_hermes_on_a_spent_quota_is_not_waited_for(world, worker_api):
+    equip(world, "hermes", worker_api.url)
+    worker_api.use(Scenario("quota"))
+    assert (await world.ctl("scan", "test", "hermes")).data["kind"] in ("hard_quota", "no_credit")
+    assert worker_api.requests[-1]["time"] - worker_api.requests[0]["time"] < 2
+
+
+async def test_hermes_works_in_the_chosen_profile_and_not_its_active_one(world, worker_api):
+    equip(world, "hermes", worker_api.url)
+    (world.home / "profiles/other").mkdir(parents=True)
+    (world.home / "active_profile").write_text("other")
+    world.env["HERMESCTL_HERMES_PROFILE"] = "default"
+    result = await world.ctl("scan", "test", "hermes")
+    assert result.code == 0 and worker_api.requests, result.text
+
+
 async def test_codex_tells_its_quota_without_a_model_call(world, machine, worker_api):
     equip(world, "codex", worker_api.url)
     claims = {"exp": 4102444800, "https://api.openai.com/auth": {"chatgpt_plan_type": "plus"}}

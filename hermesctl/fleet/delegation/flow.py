@@ -195,9 +195,9 @@ class _Flow:
             await self._place.prepare(name)
             await self._job.save(is_prepared=True)
             if self._order.workspace is None:
-                self._space.hooks = hooks.digests(self._space.folder)
+                self._space.hooks = await asyncio.to_thread(hooks.digests, self._space.folder)
                 await self._save()
-            elif objection := self._objection():
+            elif objection := await self._objection():
                 raise Refusal(f"{objection} Apply or discard that first.")
             # The folder now holds all that the worker will read, and no worker has started.
             if await self._holds(await self._guard.project(Path(self._space.folder))):
@@ -216,8 +216,9 @@ class _Flow:
         is_trusted = self._order.trusts_answers
         return not is_trusted and await self._holds(await self._guard.text(name, answer))
 
-    def _objection(self) -> str:
-        return "" if self._order.level == "commands" else hooks.objection(self._space)
+    async def _objection(self) -> str:
+        is_allowed = self._order.level == "commands"
+        return "" if is_allowed else await asyncio.to_thread(hooks.objection, self._space)
 
     async def _turn(self, name: str, worker: str, task: str, is_new: bool = False) -> Run:
         """A turn of the author's conversation, or of a new one where that cannot go on."""
@@ -315,8 +316,7 @@ class _Flow:
 
     async def _unsafe_for_another(self, name: str) -> str:
         """Why no other worker may start in the folder as the author left it, if that is so."""
-        hooked = partial(asyncio.to_thread, self._objection)
-        if objection := await self._once(f"hooks-{name}", str, hooked):
+        if objection := await self._once(f"hooks-{name}", str, self._objection):
             return str(objection)
         is_held = await self._holds(await self._guard.project(Path(self._space.folder)))
         return _FLAGGED * is_held

@@ -14,7 +14,6 @@ from hermesctl.fleet.workers.catalog import Cli, Format
 from hermesctl.fleet.workers.reading import (
     LAST_TIME,
     Context,
-    GrowingFile,
     Json,
     Reader,
     Window,
@@ -24,6 +23,7 @@ from hermesctl.fleet.workers.reading import (
 )
 from hermesctl.fleet.workers.text_readers import Hermes, Text
 from hermesctl.state.files import tail
+from hermesctl.state.follow import START
 
 _DENIED = re.compile(
     r"(?i)tool .{0,60}not (found|registered|available)|unavailable tool|no such tool"
@@ -33,7 +33,7 @@ _DENIED = re.compile(
 
 
 class Codex(Reader):
-    counts_whole_session = True
+    counts_whole_session = lingers = True
 
     def on_event(self, event: Json) -> None:
         item = event.get("item", {})
@@ -80,6 +80,7 @@ class Codex(Reader):
 class Claude(Reader):
     """Also the format of Qwen Code, Amp and Cursor."""
 
+    _inputs: tuple[str, ...] = ("", "cache_read_", "cache_creation_")
     _resets_at = 0.0
 
     def on_event(self, event: Json) -> None:
@@ -139,15 +140,12 @@ class Claude(Reader):
         read = (usage.get(f"{kind}input_tokens") or 0 for kind in self._inputs)
         self.count(sum(read), usage["output_tokens"])
 
-    _inputs: tuple[str, ...] = ("", "cache_read_", "cache_creation_")
-
 
 class Qwen(Claude):
     """It retries a 429 for minutes in silence. Only its transcript tells at once."""
 
     counts_whole_session = True
     _inputs = ("",)
-    _transcript: GrowingFile | None = None
 
     def on_stderr(self, line: str) -> None:
         if line.startswith("Retrying in"):
@@ -156,14 +154,15 @@ class Qwen(Claude):
 
     def on_poll(self) -> None:
         env = self.context.env
-        if not self._transcript and self.session and "HOME" in env:
+        if not self._log and self.session and "HOME" in env:
             home = Path(env.get("QWEN_HOME") or Path(env["HOME"], ".qwen"))
             for path in home.glob(f"projects/*/chats/{glob.escape(self.session)}.jsonl"):
-                self._transcript = GrowingFile(path)
-        for line in self._transcript.new_lines() if self._transcript else ():
-            if '"error_message"' in line:
-                with suppress(ValueError, LookupError, TypeError):
-                    self._on_record(msgspec.json.decode(line))
+                return self.follow(path, START)
+
+    def on_log(self, line: str) -> None:
+        if '"error_message"' in line:
+            with suppress(ValueError, LookupError, TypeError):
+                self._on_record(msgspec.json.decode(line))
 
     def _on_record(self, record: Json) -> None:
         if datetime.fromisoformat(record["timestamp"]).timestamp() >= self.context.started_at:

@@ -16,6 +16,7 @@ from hermesctl.fleet.failures import OK, Kind, Outcome, classify
 from hermesctl.fleet.ledger import MOST_USAGE
 from hermesctl.hermes.home import Home
 from hermesctl.state import clock
+from hermesctl.state.follow import Follower, Position
 
 MAX_ANSWER = 1_000_000  # characters
 LAST_TIME = 1e10  # in seconds: a later one is garbled
@@ -98,6 +99,7 @@ class Reader:
     """One run's reader, in bounded memory. A subclass knows one CLI's events."""
 
     counts_whole_session = False
+    lingers = False  # it can hang on for seconds after its last event
 
     def __init__(self, context: Context) -> None:
         self.context, self.session = context, context.session
@@ -113,6 +115,7 @@ class Reader:
         self._blocked: Outcome | None = None
         self._error: tuple[str, Outcome | None] | None = None
         self._finished = False
+        self._log: Follower | None = None
 
     def stdout(self, line: str) -> list[Event]:
         self.on_line(line.rstrip("\r\n"))
@@ -126,7 +129,13 @@ class Reader:
     def poll(self) -> list[Event]:
         """Call it a few times a second, for what a CLI tells only its own files."""
         self.on_poll()
+        for line in self._log.read().split("\n") if self._log else ():
+            self.on_log(line)
         return self._taken()
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
 
     def verdict(self, exit_code: int | None) -> Verdict:
         """The last closing event decides. The exit code does only where there is none."""
@@ -175,6 +184,9 @@ class Reader:
     def on_poll(self) -> None:
         pass
 
+    def on_log(self, line: str) -> None:
+        pass
+
     def answer(self) -> str:
         cut = "\n[The rest is cut off.]" * (self._answer_size > MAX_ANSWER)
         return "".join(self._answer)[:MAX_ANSWER] + cut
@@ -187,6 +199,10 @@ class Reader:
         return " ".join(errors or self._complaints)[-2000:]
 
     # What a subclass reports
+
+    def follow(self, log: Path, position: Position | None) -> None:
+        """A file that the CLI appends to, whose lines go to `on_log`."""
+        self._log = Follower(log, position, _BACKLOG)
 
     def in_session(self, session: str) -> None:
         if session and session != self.session and session.strip().isprintable():
@@ -254,25 +270,6 @@ class Reader:
     def _taken(self) -> list[Event]:
         events, self._events = self._events, []
         return events
-
-
-class GrowingFile:
-    """A file that a CLI appends to. Of a long backlog, only the end is read."""
-
-    def __init__(self, path: Path, from_end: bool = False) -> None:
-        self._path, self._read_to = path, 0
-        with suppress(OSError):
-            self._read_to = path.stat().st_size * from_end
-
-    def new_lines(self) -> list[str]:
-        with suppress(OSError), self._path.open("rb") as file:
-            size = file.seek(0, 2)
-            is_rotated = size < self._read_to
-            start = file.seek(max(0 if is_rotated else self._read_to, size - _BACKLOG))
-            lines, newline, _ = file.read(_BACKLOG).rpartition(b"\n")
-            self._read_to = start + len(lines + newline)
-            return lines.decode(errors="replace").split("\n")
-        return []
 
 
 def judge(

@@ -2,13 +2,7 @@
 
 import re
 
-from hermesctl.fleet.workers.reading import (
-    Context,
-    GrowingFile,
-    Reader,
-    judge,
-    without_escapes,
-)
+from hermesctl.fleet.workers.reading import Context, Reader, judge, without_escapes
 from hermesctl.hermes import logs, retries
 
 _HERMES_ERROR = re.compile(
@@ -41,22 +35,20 @@ class Hermes(Text):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._log = context.home and GrowingFile(logs.agent_log(context.home), from_end=True)
+        if context.home:
+            self.follow(logs.agent_log(context.home), None)
 
-    def on_poll(self) -> None:
+    def on_log(self, line: str) -> None:
         """It retries a spent quota for 10 s, or 20 minutes if told to wait. Only its log tells."""
         home, context = self.context.home, self.context
-        if not (home and self._log):
-            return
-        for line in self._log.new_lines():
-            if "Retrying API call" in line:
-                self.in_session(
-                    self.session or retries.session_in(home, context.folder, context.started_at)
-                )
-                refusal = retries.refusal_in(home, self.session, line)
-                outcome = refusal and judge(*refusal)
-                if outcome and outcome.kind in ("hard_quota", "no_credit"):
-                    self.retrying(outcome)
+        if home and "Retrying API call" in line:
+            self.in_session(
+                self.session or retries.session_in(home, context.folder, context.started_at)
+            )
+            refusal = retries.refusal_in(home, self.session, line)
+            outcome = refusal and judge(*refusal)
+            if outcome and outcome.kind in ("hard_quota", "no_credit"):
+                self.retrying(outcome)
 
     def on_line(self, line: str) -> None:
         line = without_escapes(line) if self._in_diff else line

@@ -9,11 +9,10 @@ import msgspec
 
 from hermesctl.fleet.ledger import Ledger
 from hermesctl.fleet.workers.catalog import Cli, Level
-from hermesctl.fleet.workers.invocation import Request, invocation
-from hermesctl.fleet.workers.plans import Plans
-from hermesctl.fleet.workers.programs import Programs
+from hermesctl.fleet.workers.invocation import Request
 from hermesctl.fleet.workers.readers import reader
-from hermesctl.fleet.workers.reading import Context, Reader, Verdict
+from hermesctl.fleet.workers.reading import Context, Verdict
+from hermesctl.fleet.workers.running import WorkerCalls, follow
 from hermesctl.hermes.home import Home
 from hermesctl.jobs.children import Child, Pacer
 from hermesctl.state.errors import Refusal
@@ -25,8 +24,8 @@ _LEVELS: tuple[Level, ...] = ("read-only", "edit", "commands")
 
 
 class Trials:
-    def __init__(self, programs: Programs, ledger: Ledger, plans: Plans) -> None:
-        self._programs, self._ledger, self._plans = programs, ledger, plans
+    def __init__(self, calls: WorkerCalls, ledger: Ledger) -> None:
+        self._calls, self._ledger = calls, ledger
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def run(self, cli: Cli, home: Home, model: str = "") -> tuple[Verdict, float]:
@@ -38,42 +37,23 @@ class Trials:
         self, cli: Cli, home: Home, request: Request, patience: float, cwd: Path | None = None
     ) -> tuple[Verdict, float]:
         """The same for any request, in an empty folder unless one is given."""
-        program = self._programs.require(cli)
-        call = invocation(cli, program, request)
-        env = self._programs.environment(program) | call.env | {"HERMES_HOME": str(home.path)}
+        call = self._calls.prepare(cli, home, request)
         async with self._turns:
             if denial := await self._ledger.admit(cli.backend, despite_rest=True):
                 raise Refusal(f"{cli.name} is {denial.why}. /cli-limit changes its caps.")
             began = time.time()
-            read = reader(cli, Context(env, began, call.session))
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                child, empty = Child(Path(folder), Pacer()), Path(folder, "work")
-                empty.mkdir()
+                child, cwd = Child(Path(folder), Pacer()), cwd or Path(folder, "work").resolve()
+                cwd.mkdir(exist_ok=True)
+                context = Context(call.env, began, call.session, folder=str(cwd), home=home)
                 try:
-                    child.start(call.argv, env, cwd or empty, call.stdin, patience)
-                    await _follow(child, read)
+                    child.start(call.argv, call.env, cwd, call.stdin, patience)
+                    await follow(child, read := reader(cli, context))
                 finally:
                     await child.end()
                 ending, seconds = child.ending, time.time() - began
         verdict = read.verdict(ending if isinstance(ending, int) else None)
         if ending == "timeout" and verdict.kind == "failed":
             verdict = msgspec.structs.replace(verdict, detail=f"No answer in {patience:g} s.")
-        await self._ledger.record(
-            cli.backend,
-            request.model,
-            verdict.outcome,
-            input_tokens=verdict.tokens.input,
-            output_tokens=verdict.tokens.output,
-            seconds=seconds,
-        )
-        await self._plans.note(cli.id, verdict.windows)
+        await self._calls.book(cli, request.model, verdict, seconds)
         return verdict, seconds
-
-
-async def _follow(child: Child, read: Reader) -> None:
-    """Until it ends, or shows that waiting is pointless."""
-    async for stream, lines in child.batches():
-        feed = read.stdout if stream == "stdout" else read.stderr
-        events = [event for line in lines for event in feed(line.decode(errors="replace"))]
-        if any(event.kind == "blocked" for event in events + read.poll()):
-            return
