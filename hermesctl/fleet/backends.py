@@ -77,6 +77,13 @@ class Backends:
             *_media(home, self._media),
         ]
 
+    def require_all(self, home: Home) -> None:
+        """Refuses a broken config or catalog, whose backends `all` passes over."""
+        home.brains()
+        self._media.all()
+        if problems := self._clis.problems():
+            raise Refusal(f"{problems[0]} Correct it first.")
+
     def stage(self, backend: Backend) -> Stage:
         return backend.stage(self._health.of(backend.id))
 

@@ -96,9 +96,7 @@ class MovingIn:
             state = msgspec.json.decode(read_text(path).removeprefix(BOM), type=_State)
         except (msgspec.DecodeError, RecursionError) as error:
             raise Refusal(f"{path} does not parse: {error}. Repair it to import it.") from None
-        # These refuse a broken config or catalog, whose backends would be left out for good.
-        home.brains()
-        self._backends.all(home)
+        self._backends.require_all(home)  # or those that are missing would be left out for good
         rows = []
         with suppress(Refusal):
             rows = await asyncio.to_thread(usage.rows_since, home, 0)

@@ -107,6 +107,28 @@ async def test_a_broken_file_stops_nothing_and_is_imported_once_repaired(world):
     assert [each["cap"] for each in (await world.ctl("limit")).data["caps"]] == [9, 4]
 
 
+@pytest.mark.parametrize(
+    ("file", "broken", "mended", "target"),
+    [
+        ("config.yaml", "media: {backends: {fal: {kind: imag}}}", "", "media:fal"),
+        (
+            "catalog.json",
+            '[{"id": "own"',
+            '[{"id": "own", "name": "O", "bin": "o", "run": {}}]',
+            "own",
+        ),
+    ],
+)
+async def test_a_broken_catalog_puts_the_import_off(world, file, broken, mended, target):
+    world.own_home.mkdir(exist_ok=True)
+    (world.own_home / file).write_text(broken)
+    leave_state(world, {"limits": {target: {"daily": 3}}})
+    refused = await world.ctl("import")
+    assert refused.code == 1 and file in refused.text
+    (world.own_home / file).write_text(mended)
+    assert [each["cap"] for each in (await world.ctl("limit")).data["caps"]] == [3]
+
+
 async def test_the_owner_is_told_what_came_over(world, telegram):
     leave_state(world, {"limits": {"amp": {"daily": 3}}})
     await world.start(telegram)
