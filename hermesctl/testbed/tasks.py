@@ -90,7 +90,7 @@ def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
                 if line := line.removeprefix(yaml_tree.BOM.encode()).strip():
                     try:
                         yield number, msgspec.json.decode(line, type=dict[str, Any])
-                    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+                    except (ValueError, RecursionError) as error:
                         cause = f"each line must be one JSON object. {error}"
                         raise bad_line(path, number, cause) from None
     except OSError as error:
@@ -114,7 +114,14 @@ def _from_yaml(path: Path) -> Iterator[tuple[int, Task]]:
     if not path.is_file():
         raise Refusal(f"There is no file {path}.")
     text = read_text(path, yaml_tree.MAX_YAML_BYTES).removeprefix(yaml_tree.BOM)
-    listed = _child(yaml_tree.parse(text, path).root, "tasks")
+    root = yaml_tree.parse(text, path).root
+    for mapping in (node for node in (root.walk() if root else ()) if node.is_mapping):
+        names = set[str]()
+        for key in (key for key in mapping.children[::2] if key.is_scalar):
+            if key.event.value in names:  # YAML would drop the first, be it a check or a task
+                raise bad_line(path, _line(key), f"`{key.event.value}` is given twice")
+            names.add(key.event.value)
+    listed = _child(root, "tasks")
     if not (listed and listed.is_sequence):
         raise bad_line(path, 1, "expected `tasks:` and a list under it")
     # Every value is read as text, or `answer: no` and `3.10` would not mean what they say.

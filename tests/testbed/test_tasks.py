@@ -60,6 +60,8 @@ async def test_checks(check, holds):
         (f"    files: {{{'é' * 128}: x}}\n", "line 2: .*too long for a file"),
         ("    checks: [\n", "line 4"),
         ("", "line 2: the task has no `checks`"),
+        ("    checks: [{answer: a}]\ntasks:\n  - prompt: q\n", "line 4: `tasks` is given twice"),
+        ("    checks: [{answer: a}]\n    checks: [{answer: b}]\n", "line 4: `checks` is given tw"),
     ],
 )
 def test_a_bad_task_is_named_by_line_and_cause(tmp_path, rest, said):
