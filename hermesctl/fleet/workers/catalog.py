@@ -164,7 +164,7 @@ class Catalog:
             try:
                 cli = merged(entry)
                 found[cli.id] = cli
-            except (msgspec.ValidationError, ValueError) as error:
+            except ValueError as error:
                 named = f" ({str(entry.get('id'))[:40]})" if _has_id(entry) else ""
                 problems.append(f"{self.path.name}: entry {number}{named} is left out: {error}.")
         return dict(sorted(found.items(), key=lambda pair: pair[1].priority)), problems
