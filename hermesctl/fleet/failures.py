@@ -32,6 +32,7 @@ LABELS: dict[Kind, str] = {
     "model_gone": "model not available",
     "bad_request": "request refused",
 }
+OF_THE_KEY = ("hard_quota", "rate_limit", "no_credit", "bad_key")  # another key may work
 _HOUR = 3600
 _LONGEST_ERROR = 8000  # characters of a reply that the rules read
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from hermesctl.fleet.failures import LABELS, Kind, Outcome
+from hermesctl.fleet.failures import LABELS, Kind, Outcome, classify
 from hermesctl.fleet.subscriptions import Subscriptions
 from hermesctl.hermes.brains import Brain
+from hermesctl.hermes.credentials import Account
 from hermesctl.hermes.home import Home
 from hermesctl.state import clock
 from hermesctl.state.direct import DirectDatabase
@@ -103,6 +104,14 @@ def _health(row: tuple[Any, ...]) -> Health:
     return msgspec.convert(
         dict(zip(Health.__struct_fields__, row, strict=True)), Health, strict=False
     )
+
+
+def marked_outcome(account: Account, brain: Brain) -> Outcome:
+    """The failure for which Hermes marked an account."""
+    wait = round(account.rests_until - account.marked_at)
+    headers = {"retry-after": str(wait)} if account.states_reset else {}
+    status = 401 if account.is_dead else account.status_code
+    return classify(status, headers, account.error, brain.id)
 
 
 def backend_id(home: Home, brain: Brain) -> str:

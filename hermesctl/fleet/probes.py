@@ -3,13 +3,13 @@
 import asyncio
 import json
 import time
-from contextlib import nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
 
-from hermesctl.fleet.failures import OK, Outcome, classify
+from hermesctl.fleet.failures import OF_THE_KEY, OK, Outcome, classify
 from hermesctl.fleet.health import HealthBook, backend_id
 from hermesctl.fleet.http import Http
 from hermesctl.fleet.ledger import Ledger
@@ -25,7 +25,7 @@ from hermesctl.state.settings import Section, Settings
 
 _MESSAGES = [{"role": "user", "content": "Reply with the word OK."}]
 _LARGEST_REPLY = 8 << 20
-_PER_ACCOUNT = ("hard_quota", "rate_limit", "no_credit", "bad_key")  # another key may work
+REFRESH_IS_DUE = "its sign-in is due for a refresh, which only the running gateway may do"
 
 
 class ProbeSettings(Section):
@@ -56,12 +56,11 @@ class Prober:
         self._health, self._gateways, self._settings = health, gateways, settings
 
     async def probe(self, home: Home, brain: Brain, model: str) -> Probe:
-        """Call the brain, and record or clear its cooldown. Sign-ins go one at a time."""
+        """Call the brain, and record or clear its cooldown."""
         self._settings.read(ProbeSettings)  # a mistake there must not pass for a skipped test
-        async with turn(self._settings.home / "sign-in.lock") if brain.signs_in else nullcontext():
+        async with self.sign_in_turn() if brain.signs_in else nullcontext():
             if self.sign_in_at_risk(home, brain):
-                reason = "its sign-in is due for a refresh, which only the running gateway may do"
-                return Probe(brain, model, None, skipped=reason)
+                return Probe(brain, model, None, skipped=REFRESH_IS_DUE)
             started = time.monotonic()
             try:
                 outcome = await self._call(home, brain, model)
@@ -74,7 +73,7 @@ class Prober:
             await self._health.record(id, model, outcome)  # our endpoint has counted the call
         else:
             await self._ledger.record(id, model, outcome, seconds=seconds, admitted=False)
-        if outcome.ok and not any(account.usable for account in brain.accounts) and brain.accounts:
+        if outcome.ok and brain.first_back:
             with suppress(Refusal):  # Hermes would go on avoiding a brain that works
                 await self._program.run(home, "auth", "reset", brain.provider)
         return Probe(brain, model, outcome, seconds)
@@ -90,6 +89,10 @@ class Prober:
             return model, await self._call(home, brain, model or "unknown")
         return model, None
 
+    def sign_in_turn(self) -> AbstractAsyncContextManager[None]:
+        """Our own uses of sign-ins go one at a time."""
+        return turn(self._settings.home / "sign-in.lock")
+
     def sign_in_at_risk(self, home: Home, brain: Brain) -> bool:
         """Two processes that refresh one token cost the owner the sign-in."""
         if not (brain.signs_in and home.credentials().refresh_is_due(brain.id)):
@@ -100,7 +103,7 @@ class Prober:
         """What the provider offers now, or else what the config and the catalog name."""
         listed: list[str] = []
         if brain.speaks_chat and not brain.signs_in:
-            account = brain.accounts[0] if brain.accounts else Account("none")
+            account = brain.accounts_to_try[0]
             placed, key = brain.for_account(account), account.key
             with suppress(aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError):
                 _, _, body = await self._request("GET", placed, "/models", key, None, timeout=5)
@@ -111,15 +114,14 @@ class Prober:
     async def _call(self, home: Home, brain: Brain, model: str) -> Outcome:
         if brain.signs_in:
             return await self._through_hermes(home, brain, model, "")
-        # In Hermes's order, which passes over the keys that it has marked.
         failures = []
-        for account in sorted(brain.accounts, key=lambda a: not a.usable) or [Account("none")]:
+        for account in brain.accounts_to_try:
             placed = brain.for_account(account)
             if placed.speaks_chat:
                 outcome = await self._directly(placed, model, account.key)
             else:
                 outcome = await self._through_hermes(home, placed, model, account.key)
-            if outcome.kind not in _PER_ACCOUNT:
+            if outcome.kind not in OF_THE_KEY:
                 return outcome
             failures.append(outcome)
         return min(failures, key=lambda f: (f.kind == "bad_key", f.reset_seconds or float("inf")))
@@ -152,7 +154,8 @@ class Prober:
         async with asyncio.timeout(timeout), request as response:
             content = bytearray()
             async for chunk in response.content.iter_any():
-                if len(content := content + chunk) > _LARGEST_REPLY:
+                content += chunk
+                if len(content) > _LARGEST_REPLY:
                     raise ValueError("its reply does not end")
             return response.status, dict(response.headers), content.decode(errors="replace")
 

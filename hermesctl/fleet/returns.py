@@ -5,12 +5,11 @@ import time
 import msgspec
 
 from hermesctl.fleet.switching import plan_switch
-from hermesctl.hermes import routes
 from hermesctl.hermes.brains import Brain, Brains
 from hermesctl.hermes.draft import Draft
 from hermesctl.hermes.home import Home
 from hermesctl.hermes.journal import Change, Journal
-from hermesctl.hermes.undo import plan_undo
+from hermesctl.hermes.undo import is_switch, plan_undo
 from hermesctl.state.database import Database
 from hermesctl.state.errors import Refusal
 
@@ -81,7 +80,5 @@ class Returns:
         draft.undoes, draft.summary = None, f"back to {order.name} ({order.model}), as ordered"
 
     def _last_switch(self, home: Home) -> Change | None:
-        for change, _ in self._journal.history(home.path):
-            if any(e.file == "config" and routes.is_route_path(e.path) for e in change.edits):
-                return change
-        return None
+        changes = (change for change, _ in self._journal.history(home.path))
+        return next(filter(is_switch, changes), None)

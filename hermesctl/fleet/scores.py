@@ -5,7 +5,6 @@ import time
 from typing import NamedTuple
 
 from hermesctl.state.database import Database
-from hermesctl.state.direct import DirectDatabase
 
 FEWEST_TO_RANK = 10
 _Z = 1.96
@@ -49,12 +48,12 @@ UNSCORED = Score()
 
 
 class Scores:
-    def __init__(self, database: Database, direct: DirectDatabase) -> None:
-        self._database, self._direct = database, direct
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def all(self) -> dict[tuple[str, str], Score]:
         """By backend and model."""
-        rows = self._direct.read(
+        rows = self._database.peek(
             "SELECT backend, model, sum(passed), count(*), avg(seconds), avg(tokens), max(at) "
             "FROM eval_results GROUP BY backend, model"
         )

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from hermesctl.fleet.failures import LABELS, classify
-from hermesctl.fleet.health import Health, HealthBook, backend_id
+from hermesctl.fleet.failures import LABELS
+from hermesctl.fleet.health import Health, HealthBook, backend_id, marked_outcome
 from hermesctl.fleet.scores import UNSCORED, Score, Scores
 from hermesctl.hermes.brains import Brain, Brains
 from hermesctl.hermes.config import Route
@@ -128,20 +128,9 @@ def _health(brain: Brain, model: str, ours: Health | None) -> Health | None:
     """Our own record, or Hermes's mark on the brain's accounts if that is newer."""
     if ours and ours.kind == "model_gone" and ours.model != model:
         ours = None
-    if not brain.accounts or any(account.usable for account in brain.accounts):
+    account = brain.first_back
+    if not account or (ours and ours.checked_at > account.marked_at):
         return ours
-    account = min(brain.accounts, key=lambda a: (a.is_dead, a.rests_until))
-    if ours and ours.checked_at > account.marked_at:
-        return ours
-    outcome = classify(401 if account.is_dead else account.status_code, {}, account.error)
+    mark, at = marked_outcome(account, brain), account.marked_at
     until = 2.0**40 if account.is_dead else account.rests_until
-    return Health(
-        brain.id,
-        model,
-        outcome.kind,
-        outcome.detail,
-        account.marked_at,
-        until,
-        not account.is_dead,
-        None,
-    )
+    return Health(brain.id, model, mark.kind, mark.detail, at, until, not account.is_dead, None)

@@ -56,6 +56,21 @@ class Brain:
         is_gemini = self.id == "gemini" and self.base_url.endswith("/v1beta")
         return self.base_url + "/openai" * is_gemini
 
+    @property
+    def accounts_to_try(self) -> list[Account]:
+        """In Hermes's order, with those that it has marked last. With none, one without a key."""
+        return sorted(self.accounts, key=lambda each: not each.usable) or [Account("none")]
+
+    @property
+    def first_back(self) -> Account | None:
+        """If Hermes has marked every account, the one that it will try again first."""
+        if any(account.usable for account in self.accounts):
+            return None
+        return min(self.accounts, key=lambda each: (each.is_dead, each.rests_until), default=None)
+
+    def is_at(self, url: str) -> bool:
+        return url.rstrip("/").lower() in (self.base_url.lower(), self.chat_url.lower())
+
     def tier_of(self, model: str) -> providers.Tier:
         """OpenRouter charges for every model that is not marked free."""
         is_charged = self.id == "openrouter" and not model.endswith((":free", "/free"))

@@ -164,13 +164,8 @@ def route_of(entry: object) -> Route | None:
 
 
 def is_enabled(entry: Json) -> bool:
-    return str(entry.get("enabled", True)).strip().lower() not in (
-        "false",
-        "0",
-        "no",
-        "off",
-        "none",
-    )
+    written = str(entry.get("enabled", True)).strip().lower()
+    return written not in ("false", "0", "no", "off", "none")
 
 
 def as_mapping(value: object) -> Json:

@@ -75,15 +75,13 @@ class Event:
         if self.what == "no_credential":
             return brains.of(brains.primary) if brains.primary else None
         id = self.provider and brains.config.provider_id(self.provider)  # some lines name none
-        url = self.url.rstrip("/").lower()
         if id in brains.available:
             return brains.available[id]
         routed = [
             brains.of(r) for r in brains.routes if brains.config.expand(r.model) == self.model
         ]
-        if url and id in ("custom", ""):
-            known = [*routed, *brains.available.values()]
-            routed = [b for b in known if url in (b.base_url.lower(), b.chat_url.lower())]
+        if self.url and id in ("custom", ""):
+            routed = [b for b in [*routed, *brains.available.values()] if b.is_at(self.url)]
         return next((b for b in routed if id in ("", b.snapshot)), None)
 
 

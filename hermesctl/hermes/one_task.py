@@ -13,7 +13,6 @@ import msgspec
 from hermesctl.hermes import providers
 from hermesctl.hermes.brains import Brain
 from hermesctl.hermes.config import Json
-from hermesctl.hermes.credentials import Account
 from hermesctl.hermes.home import Home
 from hermesctl.jobs import processes
 from hermesctl.state.errors import Refusal
@@ -65,7 +64,7 @@ def order_for(home: Home, brain: Brain, model: str) -> Order:
     most = most if isinstance(most, int) else None
     if needs_owners_home(brain):
         return Order(brain.provider, model, "", brain.own_url, brain.api_mode, most, None)
-    account = min(brain.accounts, key=lambda each: not each.usable, default=Account("none"))
+    account = brain.accounts_to_try[0]
     brain = brain.for_account(account)
     provider, url = brain.provider, brain.own_url
     config: Json = {"lsp": {"enabled": False}, "security": {"tirith_enabled": False}}

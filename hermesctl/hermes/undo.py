@@ -23,7 +23,7 @@ def plan_undo(draft: Draft, journal: Journal, number: int | None) -> Undone:
     """Undo change `number`, or else the latest one that still stands."""
     change = _find(draft, journal, number)
     draft.undoes, draft.summary = change.number, f"undo #{change.number}: {change.summary}"
-    switched = _is_switch(change)
+    switched = is_switch(change)
     # A primary's keys move together or not at all: a mix could send one host another's key.
     # The chain then stays too, since it holds the demoted brain's settings.
     frozen = switched and _primary_was_changed(draft, change)
@@ -48,14 +48,14 @@ def plan_undo(draft: Draft, journal: Journal, number: int | None) -> Undone:
     return Undone(change, left, repinned, draft.cron_problem)
 
 
-def _is_switch(change: Change) -> bool:
+def is_switch(change: Change) -> bool:
     return any(e.file == "config" and routes.is_route_path(e.path) for e in change.edits)
 
 
 def _refuse_out_of_order(draft: Draft, journal: Journal, change: Change) -> None:
     """An old Undo button would restore nothing, and use up the way back."""
     for later, undone in journal.history(draft.home.path):
-        if later.number > change.number and _is_switch(later) and not (undone or later.undoes):
+        if later.number > change.number and is_switch(later) and not (undone or later.undoes):
             raise Refusal(
                 f"The brain was switched again since #{change.number}, so nothing was changed. "
                 f"Take that back first: /cli-undo {later.number}"

@@ -63,13 +63,9 @@ def brain_of(brains: Brains, provider: str, base_url: str, model: str) -> Brain:
     id = brains.config.provider_id(provider)
     if id in providers.catalog() or id.startswith("custom:"):
         return brains.of(Route(provider, model))
-    url = base_url.rstrip("/").lower()
-    there = [
-        b for b in brains.available.values() if url in (b.base_url.lower(), b.chat_url.lower())
-    ]
-    if url and there:
+    if base_url and (there := [b for b in brains.available.values() if b.is_at(base_url)]):
         return min(there, key=lambda brain: model not in brain.models)
-    if url:
+    if base_url:
         return brains.of(Route("custom", model, {"base_url": base_url}))
     return Brain(id or "unknown", id or "unknown")
 

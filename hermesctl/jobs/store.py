@@ -16,7 +16,6 @@ import msgspec
 from hermesctl.jobs.children import Child, Pacer
 from hermesctl.jobs.processes import Argv
 from hermesctl.state.database import Database
-from hermesctl.state.direct import DirectDatabase
 from hermesctl.state.errors import Refusal
 from hermesctl.state.files import read_text
 from hermesctl.state.settings import Settings
@@ -56,9 +55,9 @@ class Record(msgspec.Struct):
 
 
 class JobStore:
-    def __init__(self, database: Database, direct: DirectDatabase, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self.root = database, settings.folder("jobs")
-        self._direct, self.pacer = direct, Pacer()
+        self.pacer = Pacer()
 
     def folder(self, id: int) -> Path:
         return self.root / str(id)
@@ -92,7 +91,7 @@ class JobStore:
 
     def counts(self) -> dict[str, int]:
         """How many are running, and how many queued."""
-        rows = self._direct.read(
+        rows = self._database.peek(
             "SELECT state, count(*) FROM jobs WHERE NOT delivered AND NOT ended_at "
             "GROUP BY state ORDER BY state DESC"
         )

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import msgspec
 
-from hermesctl.fleet.failures import LABELS, OK, Outcome
+from hermesctl.fleet.failures import LABELS, OF_THE_KEY, OK, Outcome
 from hermesctl.fleet.ledger import Ledger
 from hermesctl.fleet.media import MediaCatalog, MediaKind, Medium
 from hermesctl.fleet.routing import Routing
@@ -29,7 +29,6 @@ from hermesctl.state.settings import Settings
 T = TypeVar("T")
 PATIENCE = 1800  # seconds for a service to finish
 _MOST_MISSES = 12  # looks in a row that fail: about two minutes
-_KEY_FAULTS = ("bad_key", "no_credit", "hard_quota", "rate_limit")
 _SIGNATURES: dict[str, dict[str, bytes]] = {
     "image": {
         "png": rb"\x89PNG",
@@ -192,7 +191,7 @@ class Maker:
             try:
                 return await self._services.submit(shaped, key, job.spec.prompt, job.spec.seconds)
             except Failed as failure:
-                if not (variables and failure.is_certain and failure.outcome.kind in _KEY_FAULTS):
+                if not (variables and failure.is_certain and failure.outcome.kind in OF_THE_KEY):
                     raise
                 job.step(f"{attempt.key_variable}: {LABELS[failure.outcome.kind]}")
 

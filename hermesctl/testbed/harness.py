@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 
 from hermesctl.fleet.ledger import Ledger
-from hermesctl.fleet.probes import Prober
+from hermesctl.fleet.probes import REFRESH_IS_DUE, Prober
 from hermesctl.fleet.workers.catalog import Catalog
 from hermesctl.fleet.workers.invocation import Request
 from hermesctl.fleet.workers.trial import Trials
@@ -23,7 +23,6 @@ from hermesctl.hermes.one_task import Order, needs_owners_home, order_for
 from hermesctl.hermes.program import Program
 from hermesctl.inference import joining
 from hermesctl.state.errors import Refusal
-from hermesctl.state.files import turn
 from hermesctl.state.settings import General, Section, Settings
 from hermesctl.testbed.attempts import Attempt, through_hermes
 from hermesctl.testbed.checks import Evidence
@@ -135,7 +134,7 @@ class Harness:
             return await self._within_caps(subject, task, order, elsewhere or here)
         if elsewhere:
             raise Refusal(f"{brain.name} signs in, and a sign-in never leaves this machine")
-        async with turn(self._settings.home / "sign-in.lock"):
+        async with self._prober.sign_in_turn():
             await self._until_idle(home, brain)
             return await self._within_caps(subject, task, order, here)
 
@@ -152,7 +151,7 @@ class Harness:
                 raise Refusal("it signs in through Hermes, which is busy")
             await asyncio.sleep(1)
         if self._prober.sign_in_at_risk(home, brain):
-            raise Refusal("its sign-in is due for a refresh, which only the running gateway may do")
+            raise Refusal(REFRESH_IS_DUE)
 
     async def _within_caps(
         self, subject: Subject, task: Task, order: Order, run: Elsewhere

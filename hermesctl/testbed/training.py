@@ -1,7 +1,6 @@
 """Training a model in a child process, and leaving it where `/cli-local` finds it."""
 
 import json
-import platform
 import shutil
 import signal
 import statistics
@@ -13,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from hermesctl.fleet import charts
+from hermesctl.inference.local.engines import is_apple_silicon
 from hermesctl.jobs import processes
 from hermesctl.state import extras
 from hermesctl.state.errors import Refusal
@@ -82,7 +82,7 @@ def _converter(settings: Settings) -> Path | None:
     found = shutil.which(_CONVERTER, path=settings.environ.get("PATH")) or clone / _CONVERTER
     if Path(found).is_file():
         return Path(found)
-    if (sys.platform, platform.machine()) == ("darwin", "arm64"):
+    if is_apple_silicon():
         return None
     raise Refusal(
         "To serve the trained model, llama.cpp's converter is needed. Get it with "

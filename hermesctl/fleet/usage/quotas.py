@@ -15,8 +15,6 @@ from hermesctl.hermes.home import Home
 from hermesctl.hermes.program import Program
 from hermesctl.state.database import Database
 from hermesctl.state.errors import Refusal
-from hermesctl.state.files import turn
-from hermesctl.state.settings import Settings
 
 _BY_KEY = ("openrouter", "deepseek")
 _BY_SIGN_IN = ("openai-codex", "anthropic")
@@ -41,11 +39,8 @@ class Report(msgspec.Struct):
 
 
 class Quotas:
-    def __init__(
-        self, http: Http, database: Database, prober: Prober, program: Program, settings: Settings
-    ) -> None:
-        self._http, self._database, self._prober = http, database, prober
-        self._program, self._settings = program, settings
+    def __init__(self, http: Http, database: Database, prober: Prober, program: Program) -> None:
+        self._http, self._database, self._prober, self._program = http, database, prober, program
 
     async def reports(self, home: Home, *, afresh: bool = False) -> dict[str, Report]:
         """By account. Sign-ins are slow to ask, so they are asked only `afresh`."""
@@ -86,7 +81,7 @@ class Quotas:
             return []
 
     async def _through_hermes(self, home: Home, brain: Brain) -> Any:
-        async with turn(self._settings.home / "sign-in.lock"):
+        async with self._prober.sign_in_turn():
             if self._prober.sign_in_at_risk(home, brain):
                 return []
             return await self._program.run_script(home, "quota.py", brain.id, 90)

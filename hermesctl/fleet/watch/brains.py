@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hermesctl.fleet.failures import LABELS, OK, Outcome, classify
-from hermesctl.fleet.health import HealthBook, backend_id
+from hermesctl.fleet.health import HealthBook, backend_id, marked_outcome
 from hermesctl.fleet.probes import Prober
 from hermesctl.fleet.watch.incidents import (
     LASTING,
@@ -164,7 +164,7 @@ class BrainWatch:
     async def _second_look(self, brain: Brain, model: str, logged: Outcome) -> Outcome:
         """The log has no headers, and may cut the message. One tiny call gets the whole reply."""
         is_vague = logged.kind in ("hard_quota", "rate_limit") and logged.reset_seconds is None
-        has_key = not brain.accounts or any(account.usable for account in brain.accounts)
+        has_key = not brain.first_back
         is_due = self._looked_at.get(brain.id, 0) < time.time() - _SECOND_LOOK_EVERY
         if is_vague and has_key and is_due and brain.speaks_chat and not brain.signs_in:
             self._looked_at[brain.id] = time.time()
@@ -175,13 +175,12 @@ class BrainWatch:
         return logged
 
     async def _marked(self, brain: Brain, model: str, account: Account) -> None:
-        outcome = _mark(account, brain)
-        if not any(each.usable for each in brain.accounts):
-            first_back = min(brain.accounts, key=lambda each: (each.is_dead, each.rests_until))
+        outcome = marked_outcome(account, brain)
+        if first := brain.first_back:
             health = self._health.of(backend_id(self._home, brain))
             # Hermes leaves its mark on a lone key that has answered since.
             if not health or (health.verified_at or 0) < account.marked_at:
-                await self._failed(brain, model, _mark(first_back, brain), first_back.marked_at)
+                await self._failed(brain, model, marked_outcome(first, brain), first.marked_at)
         elif outcome.kind in ("bad_key", "no_credit"):
             title = f"{brain.name}'s account {account.label}: {LABELS[outcome.kind]}"
             where = (str(self._home.path), _subject(brain, account))
@@ -215,14 +214,6 @@ def _without_credential(text: str, brain: Brain) -> Outcome:
     if outcome.kind == "overloaded" and not is_outage:
         return Outcome("bad_key", None, outcome.detail)
     return outcome
-
-
-def _mark(account: Account, brain: Brain) -> Outcome:
-    outcome = classify(401 if account.is_dead else account.status_code, {}, account.error, brain.id)
-    if not account.states_reset:
-        return outcome
-    wait = round(account.rests_until - account.marked_at)
-    return classify(account.status_code, {"retry-after": str(wait)}, account.error, brain.id)
 
 
 def _subject(brain: Brain, account: Account) -> str:

@@ -8,8 +8,10 @@ from typing import Any
 import msgspec
 
 # What an agent can least do without, in order.
-_ESSENTIAL = ("terminal", "read_file", "write_file", "patch", "search_files", "web_search")
-_ESSENTIAL_TOO = ("web_extract", "memory", "clarify", "cronjob", "skill_view", "skills_list")
+_ESSENTIAL = (
+    *("terminal", "read_file", "write_file", "patch", "search_files", "web_search"),
+    *("web_extract", "memory", "clarify", "cronjob", "skill_view", "skills_list"),
+)
 _SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)\.\s|\n")
 _LONGEST_DESCRIPTION = 160
 
@@ -33,7 +35,7 @@ def describe(tools: list[Function], room: int, needed: Collection[str]) -> Descr
         lines = [msgspec.json.encode(_reduced(tool, detail)) for tool in tools]
         if sum(map(len, lines)) + len(lines) <= room:
             return Described(b"\n".join(lines).decode(), detail != "all", [])
-    ranks = {name: rank for rank, name in enumerate((*_ESSENTIAL, *_ESSENTIAL_TOO))}
+    ranks = {name: rank for rank, name in enumerate(_ESSENTIAL)}
     names = [tool.name for tool in tools]
     kept, left_out = [], []
     for name, line in sorted(
