@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from hermesctl.hermes.program import Program
 from hermesctl.state.errors import Refusal
 from hermesctl.state.files import turn
 from hermesctl.state.settings import Section, Settings
+from hermesctl.state.waiting import at_most
 
 _MESSAGES = [{"role": "user", "content": "Reply with the word OK."}]
 _LARGEST_REPLY = 8 << 20
@@ -54,11 +55,17 @@ class Prober:
     ) -> None:
         self._http, self._ledger, self._program = http, ledger, program
         self._health, self._gateways, self._settings = health, gateways, settings
+        self._probing_a_sign_in = asyncio.Lock()
 
     async def probe(self, home: Home, brain: Brain, model: str) -> Probe:
         """Call the brain, and record or clear its cooldown."""
-        self._settings.read(ProbeSettings)  # a mistake there must not pass for a skipped test
-        async with self.sign_in_turn() if brain.signs_in else nullcontext():
+        timeout = self._settings.read(ProbeSettings).timeout  # a mistake must not pass for a skip
+        async with AsyncExitStack() as held:
+            if brain.signs_in:
+                await held.enter_async_context(self._probing_a_sign_in)
+                # An eval holds the turn for minutes, and a rescue cannot wait that long.
+                if not await at_most(timeout, held.enter_async_context(self.sign_in_turn())):
+                    return Probe(brain, model, None, skipped="other work is using the sign-ins")
             if self.sign_in_at_risk(home, brain):
                 return Probe(brain, model, None, skipped=REFRESH_IS_DUE)
             started = time.monotonic()

@@ -6,6 +6,7 @@ import time
 import pytest
 from aiohttp import web
 
+from hermesctl.state.files import turn
 from tests.hermes_home import BETA_KEY
 from tests.world import eventually, free_port
 
@@ -152,6 +153,16 @@ def sign_in_to_codex(world, url, expires_in):
     )
     write_pool(world, "openai-codex", entry | {"source": "manual:device_code"})
     return token
+
+
+async def test_a_long_use_of_a_sign_in_does_not_hold_up_a_switch(world, other_protocols):
+    url, seen = other_protocols
+    sign_in_to_codex(world, url, expires_in=86400)
+    world.env["HERMESCTL_PROBE_TIMEOUT"] = "0.2"
+    world.own_home.mkdir(exist_ok=True)
+    async with turn(world.own_home / "sign-in.lock"), asyncio.timeout(5):  # as an eval's task does
+        switched = await world.ctl("brain", "codex")
+    assert switched.code == 0 and "Unverified, as" in switched.text and not seen
 
 
 async def test_a_sign_in_is_probed_only_while_no_refresh_is_due(world, provider, other_protocols):
