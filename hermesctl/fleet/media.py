@@ -72,7 +72,7 @@ class Medium(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def is_set_up(self, env: Mapping[str, str]) -> bool:
         if self.module:
-            return _is_installed(self.module)
+            return importlib.util.find_spec(self.module) is not None
         if self.key and self.host != "pollinations":
             return bool(self.key_variables(env))
         return bool(self.host)
@@ -116,8 +116,3 @@ class MediaCatalog:
 def _shipped() -> dict[str, dict[str, Any]]:
     source = Path(__file__).with_name("media.toml").read_bytes()
     return msgspec.toml.decode(source, type=dict[str, dict[str, Any]])
-
-
-@cache
-def _is_installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
