@@ -15,7 +15,8 @@ import json
 from hermes_cli.auth import PROVIDER_REGISTRY, resolve_provider
 found = [[p.id, p.inference_base_url, p.base_url_env_var, list(p.api_key_env_vars)]
          for name, p in PROVIDER_REGISTRY.items() if name == p.id]
-print(json.dumps([found, {alias: resolve_provider(alias) for alias in %r}]))
+known = {*PROVIDER_REGISTRY, "openrouter", "custom"}
+print(json.dumps([found, {a: resolve_provider(a) for a, id in %r.items() if id in known}]))
 """
 SNAPSHOTS = """
 import json, os, pathlib
@@ -39,15 +40,19 @@ def parts(world):
 
 
 async def test_the_catalog_is_hermes_own_registry(world):
+    """Providers that only a later Hermes has are passed over."""
     # `openai` is our shorthand. We write the id that it stands for.
     aliases = {a: id for a, id in providers.aliases().items() if a != "openai" and id != "vertex"}
-    theirs, resolved = json.loads(await world.hermes_python(REGISTRY % list(aliases)))
+    theirs, resolved = json.loads(await world.hermes_python(REGISTRY % aliases))
+    known = {each[0] for each in theirs}
     ours = [
         [id, p.base_url, p.url_variable, list(p.key_variables)]
         for id, p in providers.catalog().items()
     ]
-    assert [each for each in ours if each[0] not in ("openrouter", "vertex")] == theirs
-    assert resolved == aliases
+    assert [each for each in ours if each[0] in known] == theirs
+    assert resolved == {
+        a: id for a, id in aliases.items() if id in {*known, "openrouter", "custom"}
+    }
 
 
 async def test_snapshots_are_what_hermes_would_store(world):

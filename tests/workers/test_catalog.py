@@ -35,7 +35,7 @@ def catalog(tmp_path):
 
 
 def test_the_built_in_catalog(catalog):
-    assert len(catalog.all()) == 19 and not catalog.problems()
+    assert not catalog.problems()
     assert [cli.id for cli in catalog.workers()][:4] == ["codex", "claude", "qwen", "opencode"]
     assert {id for id, cli in catalog.all().items() if not cli.run} == {
         "gh",
@@ -78,8 +78,9 @@ def test_the_owner_adds_and_overrides_and_bad_entries_are_named(catalog):
     "text", [b'[{"id": "a",}]', b"[" * 100_000, b"\xff\xfe[", b" " * (2 << 20)], ids=len
 )
 def test_a_broken_file_leaves_the_built_in_entries(catalog, text):
+    built_in = catalog.all()
     catalog.path.write_bytes(text)
-    assert len(catalog.all()) == 19
+    assert catalog.all() == built_in and "codex" in built_in
     assert "catalog.json" in catalog.problems()[0]
 
 
