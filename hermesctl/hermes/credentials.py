@@ -5,14 +5,11 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from hermesctl.hermes import providers
 from hermesctl.hermes.config import Config, Json, as_list, as_mapping
-from hermesctl.state.errors import Refusal
-from hermesctl.state.files import read_text
+from hermesctl.hermes.lenient import epoch, number, read_json
 
 _PLACEHOLDERS = (
     *("changeme", "placeholder", "example", "dummy", "null", "none"),
@@ -50,7 +47,7 @@ class Credentials:
 
     def accounts(self, provider: str, config: Config) -> list[Account]:
         """The provider's entries in Hermes's credential pool, in the order Hermes tries them."""
-        entries = sorted(self._pool(provider), key=lambda entry: _number(entry.get("priority")))
+        entries = sorted(self._pool(provider), key=lambda entry: number(entry.get("priority")))
         accounts = [_account(entry, provider, config) for entry in entries]
         pairs = zip(accounts, entries, strict=True)
         return [account for account, e in pairs if account.key or e.get("auth_type") == "oauth"]
@@ -94,33 +91,8 @@ def load(auth_path: Path, root_auth_path: Path, user_home: Path) -> Credentials:
     return Credentials(store, {id: read_json(user_home / path) for id, path in BORROWED.items()})
 
 
-def read_json(path: Path) -> Json:
-    """Like Hermes, take a status file that is missing or broken for an empty one."""
-    try:
-        return as_mapping(json.loads(read_text(path)))
-    except (Refusal, ValueError, RecursionError):
-        return {}
-
-
 def is_usable_key(value: str) -> bool:
     return len(value) >= 4 and value.lower() not in _PLACEHOLDERS and "${" not in value
-
-
-def epoch(value: object) -> float:
-    """Seconds since 1970, from seconds, milliseconds or ISO text. Zero when there is none."""
-    if seconds := _number(value):
-        return seconds / 1000 if seconds > 1e12 else seconds
-    try:
-        return datetime.fromisoformat(str(value)).timestamp()
-    except ValueError:
-        return 0
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return 0
 
 
 def _account(entry: Json, provider: str, config: Config) -> Account:
@@ -129,10 +101,8 @@ def _account(entry: Json, provider: str, config: Config) -> Account:
         key = config.env.get(source.removeprefix("env:"), "").strip()
     elif source.startswith("config:") and (named := config.endpoints.get(provider[7:])):
         key = named.key
-    status, marked_at = (
-        int(_number(entry.get("last_error_code"))),
-        epoch(entry.get("last_status_at")),
-    )
+    status = int(number(entry.get("last_error_code")))
+    marked_at = epoch(entry.get("last_status_at"))
     rests_until = 0.0
     if entry.get("last_status") == "exhausted":
         stated = epoch(entry.get("last_error_reset_at"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from hermesctl.hermes.config import Json, Route, as_mapping
-from hermesctl.hermes.credentials import epoch
+from hermesctl.hermes.lenient import epoch
 from hermesctl.state.errors import Refusal, did_you_mean
 from hermesctl.state.yaml_tree import BOM
 

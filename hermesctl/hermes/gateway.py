@@ -13,8 +13,8 @@ import msgspec
 import psutil
 
 from hermesctl.hermes.config import Json, as_list, as_mapping
-from hermesctl.hermes.credentials import read_json
 from hermesctl.hermes.home import Home, Homes
+from hermesctl.hermes.lenient import read_json
 from hermesctl.hermes.program import Program
 from hermesctl.hermes.service import find_service
 from hermesctl.jobs import processes

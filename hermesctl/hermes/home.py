@@ -11,6 +11,7 @@ from hermesctl.hermes import credentials
 from hermesctl.hermes.brains import Brains
 from hermesctl.hermes.config import Config, Json, as_mapping
 from hermesctl.hermes.crons import GUARD_REMOVED_IN, CronFile
+from hermesctl.hermes.lenient import read_json
 from hermesctl.state import clock, env_file, yaml_tree
 from hermesctl.state.errors import Refusal, did_you_mean
 from hermesctl.state.files import Cached, read_text
@@ -76,7 +77,7 @@ class Home:
 
     def crons_from(self, text: str) -> CronFile:
         """The gateway runs them, so its version counts. 0.19 states none."""
-        statuses = (credentials.read_json(p / "gateway_state.json") for p in {self.path, self.root})
+        statuses = (read_json(p / "gateway_state.json") for p in {self.path, self.root})
         stated = (re.findall(r"\d+", str(status.get("code_version"))) for status in statuses)
         version = max(tuple(map(int, numbers)) for numbers in stated)
         return CronFile(text, self.jobs_path, is_guarded=version < GUARD_REMOVED_IN)
@@ -96,7 +97,7 @@ class Home:
 
     def chat_overrides(self) -> list[str]:
         """The models of chats that made their own `/model` choice, which beats the config."""
-        sessions = credentials.read_json(self.path / "sessions/sessions.json").values()
+        sessions = read_json(self.path / "sessions/sessions.json").values()
         choices = [as_mapping(as_mapping(session).get("model_override")) for session in sessions]
         return [str(choice.get("model") or choice.get("provider")) for choice in choices if choice]
 

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from hermesctl.hermes.credentials import read_json
 from hermesctl.hermes.home import GET_HERMES, HermesSettings, Home
+from hermesctl.hermes.lenient import read_json
 from hermesctl.jobs import processes
 from hermesctl.state.errors import Refusal
 from hermesctl.state.files import read_text

@@ -13,10 +13,10 @@ from hermesctl.commands.reply import Block, Reply, Text, button, heading
 from hermesctl.hermes import folders
 from hermesctl.hermes.changes import Author, Changes
 from hermesctl.hermes.config import as_list, as_mapping
-from hermesctl.hermes.credentials import read_json
 from hermesctl.hermes.draft import Draft
 from hermesctl.hermes.home import Home
 from hermesctl.hermes.journal import Journal
+from hermesctl.hermes.lenient import read_json
 from hermesctl.state.errors import Refusal
 from hermesctl.state.files import read_text, write_atomically
 from hermesctl.state.settings import General, Settings
