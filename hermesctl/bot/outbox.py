@@ -6,7 +6,6 @@ import logging
 import secrets
 import sqlite3
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -19,6 +18,7 @@ from hermesctl.state.direct import DirectDatabase
 from hermesctl.state.owners import PLATFORMS, Owners
 from hermesctl.state.secrets import Secrets
 from hermesctl.state.supervisor import Supervisor
+from hermesctl.state.waiting import at_most
 
 log = logging.getLogger(__name__)
 KEEP_SECONDS = 14 * 86400  # how long buttons work
@@ -183,9 +183,8 @@ class Outbox:
             may_edit = time.monotonic() >= chat.next_edit
             letter = next((x for x in chat.letters if may_edit or not x.is_edit), None)
             if letter is None:
-                with suppress(TimeoutError):
-                    wait = chat.next_edit - time.monotonic() if chat.letters else None
-                    await asyncio.wait_for(chat.arrived.wait(), wait)
+                wait = chat.next_edit - time.monotonic() if chat.letters else None
+                await at_most(wait, chat.arrived.wait())
                 continue
             try:
                 await self._deliver(letter)

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import defaultdict
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -17,6 +17,7 @@ from hermesctl.state.errors import Refusal, UsageError
 from hermesctl.state.passes import Holder
 from hermesctl.state.secrets import Secrets
 from hermesctl.state.supervisor import Supervisor
+from hermesctl.state.waiting import at_most
 
 MOST_RUNNING = 20
 _LONGEST_POLL = 20  # seconds, well inside what tunnels allow a silent request
@@ -45,8 +46,7 @@ class Action:
     async def wait(self, heard: int) -> None:
         if not self.reply and len(self.said) <= heard:
             self.news.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.news.wait(), _LONGEST_POLL)
+            await at_most(_LONGEST_POLL, self.news.wait())
 
 
 @dataclass(frozen=True)
