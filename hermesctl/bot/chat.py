@@ -152,8 +152,11 @@ class Chat:
             return
         if waited and self._effect(call) is not Effect.READS:
             line = f"/cli-{self._registry.line(call)[:200]}"
-            text = f"You sent {line} {clock.duration(waited)} ago, while I was away. Run it now?"
-            await self._say(event, Reply([text], [Button("Run it now", call)]), hermes_home)
+            text = f"You sent {line} {clock.duration(waited)} ago, while I was away."
+            offer = Reply([f"{text} Run it now?"], [Button("Run it now", call)])
+            if event.attachments:  # a button could not take the file along
+                offer = Reply([f"{text} Send it again, with its file, if you still want it."])
+            await self._say(event, offer, hermes_home)
             return await self._claims.finish(claim)
         await self._run(event, claim, call, hermes_home)
 

@@ -187,3 +187,10 @@ async def test_a_polling_conflict_is_explained(world, telegram):
     async with aiohttp.request("GET", rival):
         await telegram.next_message("Each machine needs its own bot")
     assert "its own bot" in (await world.shell("status")).text
+
+
+async def test_a_command_that_waited_is_not_offered_without_its_file(world, telegram):
+    await telegram.send_photo(b"a screenshot", "/cli-delegate fix this")
+    await world.start(telegram)
+    asked = await telegram.next_message("while I was away")
+    assert "Send it again" in asked.text and not asked.buttons
