@@ -4,6 +4,7 @@ import asyncio
 import base64
 import io
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -42,7 +43,16 @@ class _ShortBackoff(discord.backoff.ExponentialBackoff[bool]):
         return min(float(super().delay()), _LONGEST_RECONNECT)
 
 
+def _shortened(record: logging.LogRecord) -> bool:
+    """A traceback for each try in an outage would rotate everything else out of the log."""
+    if record.exc_info and record.getMessage().startswith("Attempting a reconnect"):
+        record.msg, record.args = f"{record.getMessage()}: {record.exc_info[1]}", None
+        record.exc_info = None
+    return True
+
+
 vars(discord.client)["ExponentialBackoff"] = _ShortBackoff
+logging.getLogger("discord.client").addFilter(_shortened)
 
 
 def _wrap(text: str, style: Style) -> str:

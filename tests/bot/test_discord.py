@@ -4,7 +4,7 @@ import pytest
 
 from hermesctl.bot import discord as adapter
 from tests.hermes_home import job, write_jobs
-from tests.standins.fake_discord import BOT_ID
+from tests.standins.fake_discord import BOT_ID, FakeDiscord
 from tests.world import eventually
 
 STRANGER = 900000000000006666
@@ -98,3 +98,10 @@ async def test_pairing_by_a_code_that_works_once(world, discord):
 def test_the_wait_to_reconnect_stays_short_however_long_the_outage():
     backoff = adapter.discord.client.ExponentialBackoff()
     assert max(backoff.delay() for _ in range(30)) == 15
+
+
+async def test_an_outage_does_not_flood_the_log(world):
+    async with FakeDiscord() as discord:
+        await world.start(discord=discord)
+    await eventually(lambda: world.output().count("Attempting a reconnect") > 1)
+    assert "Traceback" not in world.output()
