@@ -1,22 +1,16 @@
-"""`/cli-status`, `/cli-logs` and `/cli-profile`."""
-
-from typing import Annotated, Literal
+"""`/cli-status`."""
 
 from hermesctl.commands.brain import describe_primary, overview_data, switch_buttons
-from hermesctl.commands.registry import Arg, Effect, command
-from hermesctl.commands.reply import Block, Reply, Table, button, code, heading, listing, plural
+from hermesctl.commands.registry import command
+from hermesctl.commands.reply import Reply, button, heading, listing, plural
 from hermesctl.fleet.standings import Standings
 from hermesctl.hermes.gateway import Gateways
-from hermesctl.hermes.home import HermesSettings, Home, Homes
+from hermesctl.hermes.home import Home
 from hermesctl.state import clock
 from hermesctl.state.database import Database
-from hermesctl.state.errors import Refusal, UsageError
-from hermesctl.state.files import tail
+from hermesctl.state.errors import Refusal
 from hermesctl.state.settings import Settings
 from hermesctl.state.supervisor import Supervisor
-
-MAX_LOG_LINES = 2000
-LogName = Literal["errors", "agent", "gateway", "hermesctl"]
 
 
 @command("status")
@@ -72,75 +66,3 @@ def _add_crons(reply: Reply, home: Home) -> None:
     if skipped:
         reply.blocks.append(f"⚠️ The drift guard would skip {plural(skipped, 'cron')}.")
         reply.buttons.append(button("Re-pin", "crons repin"))
-
-
-@command("logs")
-async def logs(
-    home: Home,
-    settings: Settings,
-    /,
-    log: Annotated[LogName, Arg("Which log; by default Hermes's agent log")] = "agent",
-    lines: Annotated[int, Arg("How many lines")] = 20,
-) -> Reply:
-    """Show the end of a log, with keys hidden."""
-    if not 1 <= lines <= MAX_LOG_LINES:
-        raise UsageError(f"Ask for 1 to {MAX_LOG_LINES} lines.")
-    path = (settings.home if log == "hermesctl" else home.path) / "logs" / f"{log}.log"
-    found = tail(path, lines)
-    body = code("\n".join(found)) if found else "It is empty."
-    others = [
-        button(name, "logs", log=name) for name in ("errors", "agent", "gateway") if name != log
-    ]
-    return Reply([heading(f"{path.name} on {home.label}"), body], others, data={"lines": found})
-
-
-def profile_names(home: Home, homes: Homes, /) -> list[str]:
-    return list(homes.profiles(home))
-
-
-@command("profile")
-async def profiles(home: Home, homes: Homes, gateways: Gateways, /) -> Reply:
-    """List Hermes's profiles, and show which one the commands act on."""
-    known = homes.profiles(home)
-    if not known:
-        home.require()
-    rows = [
-        [
-            name + " (chosen)" * (each is home),
-            _primary(each),
-            f"gateway {gateways.state(each).phase}",
-        ]
-        for name, each in known.items()
-    ]
-    blocks: list[Block] = [heading("Hermes profiles"), Table(["Profile", "Brain", "Gateway"], rows)]
-    others = [name for name, each in known.items() if each is not home]
-    buttons = [button(f"Use {name}", "profile use", name=name) for name in others[:12]]
-    return Reply(blocks, buttons, data={"profile": home.profile, "profiles": list(known)})
-
-
-@command("profile use", Effect.CHANGES, implied=True)
-async def use_profile(
-    home: Home,
-    homes: Homes,
-    settings: Settings,
-    /,
-    name: Annotated[str, Arg("A Hermes profile", profile_names)],
-) -> Reply:
-    """Choose the profile that the commands act on. Hermes's own choice stays."""
-    chosen = homes.profile(home, name)
-    settings.require_editable(HermesSettings, "profile", "the profile")
-    settings.save(HermesSettings, "profile", chosen.profile)
-    blocks: list[Block] = [f"Commands now act on {chosen.label}."]
-    if (own := home.active_profile()) != chosen.profile:
-        blocks.append(f"The `hermes` program still uses {own} by default.")
-    return Reply(blocks, data={"profile": chosen.profile})
-
-
-def _primary(home: Home) -> str:
-    try:
-        brains = home.brains()
-    except Refusal:
-        return "config does not parse"
-    return (
-        f"{brains.of(brains.primary).name} ({brains.primary.model})" if brains.primary else "none"
-    )

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hermesctl.commands import parser
-from hermesctl.commands.registry import Arg, Registry, command
+from hermesctl.commands.registry import Arg, Command, Registry, command
 from hermesctl.commands.reply import Call
 from hermesctl.state.errors import UsageError
 
@@ -123,6 +123,12 @@ def test_any_line_is_a_call_or_a_usage_error(name, words):
     except UsageError:
         return
     assert call.arguments.keys() <= {p.name for p in REGISTRY.commands[call.command].parameters}
+
+
+def test_each_command_has_its_own_name_and_a_summary():
+    declared = {each for each in REGISTRY.declared if isinstance(each, Command)}
+    assert len({each.name for each in declared}) == len(declared)
+    assert [each.name for each in declared if not each.summary] == []
 
 
 def test_the_manual_lists_todays_commands():
