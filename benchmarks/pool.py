@@ -4,6 +4,7 @@ The peers are installed into ~/.cache/hermesctl/peers at first use. `--no-peers`
 """
 
 import asyncio
+import itertools
 import json
 import os
 import statistics
@@ -12,6 +13,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 
@@ -20,6 +22,7 @@ from hermesctl.hermes import practice
 from tests.world import free_port
 
 KEY = "sk-benchmark-0123456789"
+STEPS = 4  # requests in a conversation: one for each tool call, and one for the answer
 PEERS = practice.cached_environment(os.environ).with_name("peers")
 PORTKEY = PEERS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
 # Portkey has no option for its address, and fails every stream, since it writes to headers that
@@ -48,7 +51,9 @@ def install_peers():
 async def hermes_requests(world):
     """What real Hermes sends after three tool calls, and that loop grown to ten times the size."""
     command = {"command": f"head -c 4000 {json.decoder.__file__}"}
-    steps = [{"tool": "terminal", "arguments": command | {"timeout": 30 + n}} for n in range(3)]
+    steps = [
+        {"tool": "terminal", "arguments": command | {"timeout": 30 + n}} for n in range(STEPS - 1)
+    ]
     world.provider.set("alpha", script=steps)
     await world.hermes("-z", "Explain how this JSON decoder works.")
     real = max((seen.body for seen in world.provider.completions()), key=lambda b: len(str(b)))
@@ -59,10 +64,16 @@ async def hermes_requests(world):
     return real, real | {"messages": opening + grown}
 
 
+class Added(NamedTuple):
+    median: float
+    p99: float
+    first: float
+
+
 class Bench:
     def __init__(self, world, session):
         self.world, self.session = world, session
-        self.ports, self.pids = {}, {}
+        self.ports, self.pids, self.numbers = {}, {}, itertools.count()
         self.headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
 
     async def launch(self, name, *argv, **env):
@@ -129,28 +140,44 @@ class Bench:
                     own = cores[:-1] if name.startswith("direct") else cores[-1:]
                     os.sched_setaffinity(int(thread.name), own)
 
-    async def latencies(self, body):
-        """In turns of 60 ms each, so that noise hits all alike. A p99 needs 100 samples."""
+    async def latencies(self, conversation):
+        """Added seconds, for every request and for each conversation's first alone.
+
+        The proxies take turns of 30 ms each, so that noise hits all alike.
+        """
         samples = {name: [] for name in self.ports}
-        for _ in range(10):
+        for _ in range(30):
             for name, seconds in samples.items():
-                await self.ask(name, body)
-                end, least = time.perf_counter() + 0.06, len(seconds) + 10
-                while (started := time.perf_counter()) < end or len(seconds) < least:
-                    await self.ask(name, body)
-                    seconds.append(time.perf_counter() - started)
-        direct = statistics.median(samples.pop("direct"))
+                await self.converse(name, conversation)
+                end = time.perf_counter() + 0.03
+                while time.perf_counter() < end:
+                    seconds += await self.converse(name, conversation)
+        direct = samples.pop("direct")
+        usual, first = statistics.median(direct), statistics.median(direct[::STEPS])
         return {
-            name: (statistics.median(s) - direct, sorted(s)[len(s) * 99 // 100] - direct)
+            name: Added(
+                statistics.median(s) - usual,
+                sorted(s)[len(s) * 99 // 100] - usual,
+                statistics.median(s[::STEPS]) - first,
+            )
             for name, s in samples.items()
         }
 
-    async def throughput(self, name, body):
+    async def converse(self, name, conversation):
+        """No two requests are the same, and no two conversations open alike."""
+        number, seconds = b"%09d" % next(self.numbers), []
+        for before, after in conversation:
+            body = b"".join((before, number, after))
+            started = time.perf_counter()
+            await self.ask(name, body)
+            seconds.append(time.perf_counter() - started)
+        return seconds
+
+    async def throughput(self, name, conversation):
         async def keep_asking():
             count = 0
             while time.perf_counter() < started + 0.6:
-                await self.ask(name, body)
-                count += 1
+                count += len(await self.converse(name, conversation))
             return count
 
         started = time.perf_counter()
@@ -164,17 +191,32 @@ def encoded(request, stream):
     return json.dumps(streaming | fields | {"model": "pool"}).encode()
 
 
-async def compare(bench, body, label):
-    added = await bench.latencies(body)
-    rates = {name: await bench.throughput(name, body) for name in added}
-    print(f"\n{label}")
-    for name, (median, p99) in added.items():
-        print(f"  {name}: +{median * 1e3:.2f} ms, p99 +{p99 * 1e3:.2f} ms, {rates[name]:.0f}/s")
-    ours, peers = added["pool"][0], added.keys() - {"pool", "pass-through"}
-    report("  Added latency", "over the pass-through's", ours / added["pass-through"][0], at_most=2)
-    if peers:
-        quickest = min(added[name][0] for name in peers)
-        report("  Added latency", "the best peer's over ours", quickest / ours, at_least=3)
+def last_steps(request, stream):
+    """The requests of the tool loop that ends in this one, cut where the system prompt begins."""
+    system, *rest = request["messages"]
+    messages = [system | {"content": f"NUMBER {system['content']}"}, *rest]
+    ends = [len(messages) - 2 * back for back in reversed(range(STEPS))]
+    bodies = [encoded(request | {"messages": messages[:end]}, stream) for end in ends]
+    return [body.split(b"NUMBER", 1) for body in bodies]
+
+
+async def compare(bench, request, stream):
+    conversation = last_steps(request, stream)
+    added = await bench.latencies(conversation)
+    rates = {name: await bench.throughput(name, conversation) for name in added}
+    sizes = [sum(map(len, conversation[step])) // 1000 for step in (0, -1)]
+    print(f"\n{sizes[0]} to {sizes[1]} KB, {'streamed' if stream else 'unstreamed'}")
+    for name, (median, p99, first) in added.items():
+        print(
+            f"  {name}: +{median * 1e3:.2f} ms, p99 +{p99 * 1e3:.2f} ms, "
+            f"+{first * 1e3:.2f} ms for a conversation's first, {rates[name]:.0f}/s"
+        )
+    ours, bare = added["pool"], added["pass-through"]
+    report("  Added latency", "over the pass-through's", ours.median / bare.median, at_most=2)
+    print(f"  For a conversation's first request alone: {ours.first / bare.first:.2f}x")
+    if peers := added.keys() - {"pool", "pass-through"}:
+        quickest = min(added[name].median for name in peers)
+        report("  Added latency", "the best peer's over ours", quickest / ours.median, at_least=3)
         ratio = rates["pool"] / max(rates[name] for name in peers)
         report("  Requests a second on one core", "over the best peer's", ratio, at_least=2)
 
@@ -191,9 +233,7 @@ async def main():
         bench.pin()
         for request in requests:
             for stream in (False, True):
-                body = encoded(request, stream)
-                size = f"{len(body) // 1000} KB in {len(request['messages'])} messages"
-                await compare(bench, body, f"{size}, {'streamed' if stream else 'unstreamed'}")
+                await compare(bench, request, stream)
 
 
 if __name__ == "__main__":
