@@ -32,6 +32,16 @@ async def test_routes_caps_and_read_only_decide(world, delegate):
     assert "at its cap" in (await delegate("-w", "cyd", "hi")).text
 
 
+async def test_a_task_that_a_worker_cannot_be_given_costs_none_of_its_cap(world, delegate):
+    await hire(world, "ada")
+    catalog = world.own_home / "catalog.json"
+    [entry] = json.loads(catalog.read_text())
+    catalog.write_text(json.dumps([entry | {"run": entry["run"] | {"last": ["--task={}"]}}]))
+    await world.ctl("limit", "ada", "1")
+    for _ in range(2):
+        assert "of plain text as a task" in (await delegate("a\0b")).text
+
+
 async def test_model_and_provider_are_remembered_per_worker(world, delegate):
     ada, bob = await hire(world, "ada"), await hire(world, "bob")
     await delegate("-m", "big", "-p", "acme", "hi")

@@ -17,6 +17,7 @@ from hermesctl.fleet.workers.running import WorkerCalls, follow
 from hermesctl.hermes.home import Home
 from hermesctl.jobs.store import Job
 from hermesctl.state import clock
+from hermesctl.state.errors import Refusal
 from hermesctl.state.settings import Settings
 
 SILENT_REST = 600
@@ -74,7 +75,11 @@ class Runner:
         on_session: Callable[[str], Awaitable[None]] | None = None,
     ) -> Run:
         cli, limits = self._catalog.worker(start.worker), self._settings.read(DelegateSettings)
-        call = self._calls.prepare(cli, home, start.request)
+        try:
+            call = self._calls.prepare(cli, home, start.request)
+        except Refusal:
+            await self._calls.release(cli)
+            raise
         seconds, folder = limits.timeout_minutes * 60, Path(start.folder)
         child = job.run(name, call.argv, call.env, timeout=seconds, cwd=folder, stdin=call.stdin)
         context = Context(call.env, start.at, call.session, start.earlier, start.folder, home)

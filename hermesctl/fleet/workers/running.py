@@ -34,6 +34,10 @@ class WorkerCalls:
             argv, env["HERMES_HOME"] = self._hermes.argv(home, *argv[1:]), str(home.path)
         return msgspec.structs.replace(call, argv=argv, env=env)
 
+    async def release(self, cli: Cli) -> None:
+        """For a call that was admitted, and never made."""
+        await self._ledger.release(cli.backend)
+
     async def book(self, cli: Cli, model: str, verdict: Verdict, seconds: float | None) -> None:
         await self._ledger.record(
             cli.backend,
