@@ -4,7 +4,7 @@ import hmac
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
-from functools import cache
+from functools import cache, lru_cache, partial
 from urllib.parse import quote
 
 import msgspec
@@ -14,12 +14,14 @@ from hermesctl.hermes import hosted, pool
 from hermesctl.hermes.home import Home, Homes
 from hermesctl.inference.answer import DONE
 from hermesctl.inference.pool import Pool, Served
-from hermesctl.inference.request import ChatRequest, Rejection, malformed
+from hermesctl.inference.reader import Reader
+from hermesctl.inference.request import Rejection, malformed
 from hermesctl.inference.rosters import Rosters
 from hermesctl.state.errors import Refusal
 from hermesctl.state.settings import General, Settings
 
 LARGEST_REQUEST = 32 << 20
+_quoted = lru_cache(partial(quote, safe=" /:;=@"))
 Handler = Callable[[web.Request, Home], Awaitable[web.StreamResponse]]
 
 
@@ -27,6 +29,7 @@ class V1:
     def __init__(self, pool: Pool, rosters: Rosters, homes: Homes, settings: Settings) -> None:
         self._pool, self._rosters, self._homes, self._settings = pool, rosters, homes, settings
         self._root = homes.at(homes.current().root)
+        self._reader = Reader()
 
     def add_to(self, app: web.Application) -> None:
         for root in ("/v1", "/p/{profile}/v1"):
@@ -64,7 +67,7 @@ class V1:
 
     async def _chat(self, request: web.Request, home: Home) -> web.StreamResponse:
         reuse_large_buffers()
-        chat = ChatRequest.parse(await _body(request))
+        chat = self._reader.read(await _body(request))
         try:
             async with self._pool.serve(home, chat) as served:
                 # Sent inside this block, so that the ledger's entry keeps nobody waiting.
@@ -127,9 +130,13 @@ async def _send_whole(request: web.Request, served: Served) -> web.StreamRespons
     return response
 
 
+class _Events(web.StreamResponse):
+    _send_headers_immediately = False  # the first token is there already, and goes with them
+
+
 async def _send_events(request: web.Request, served: Served) -> web.StreamResponse:
     kind = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
-    response = web.StreamResponse(headers=kind | _headers(served))
+    response = _Events(headers=kind | _headers(served))
     with suppress(ConnectionError):
         await response.prepare(request)
         async with aclosing(served.events()) as events:
@@ -142,7 +149,7 @@ async def _send_events(request: web.Request, served: Served) -> web.StreamRespon
 def _headers(served: Served) -> dict[str, str]:
     decision = served.decision
     named = {"route": decision.category, "member": decision.member, "fitted": decision.fitted}
-    return {f"x-hermesctl-{n}": quote(value, " /:;=@") for n, value in named.items() if value}
+    return {f"x-hermesctl-{name}": _quoted(value) for name, value in named.items() if value}
 
 
 def _json(body: bytes, headers: dict[str, str], status: int = 200) -> web.Response:

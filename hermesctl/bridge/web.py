@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Protocol
 
 from aiohttp import web
@@ -17,6 +17,7 @@ from hermesctl.state.errors import Refusal
 from hermesctl.state.parts import Parts
 from hermesctl.state.settings import General, Settings
 from hermesctl.state.supervisor import Supervisor
+from hermesctl.state.waiting import at_most
 
 
 class Routes(Protocol):
@@ -53,8 +54,7 @@ async def serve_public(
     async def until(wanted: bool) -> None:
         while bool(addresses.public or addresses.is_tunnel_wanted) != wanted:
             supervisor.states.pop("public web", None)
-            with suppress(TimeoutError):  # the settings may have been edited
-                await asyncio.wait_for(addresses.changed.wait(), 2)
+            await at_most(2, addresses.changed.wait())  # the settings may have been edited
             addresses.changed.clear()
 
     while True:

@@ -7,6 +7,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
+from hermesctl.hermes.brains import LOOPBACK
+
 
 class Http:
     @cached_property
@@ -30,10 +32,23 @@ class Http:
             await self._session.close()
 
 
+class TooLong(aiohttp.ClientPayloadError):
+    pass
+
+
+async def read_at_most(limit: int, response: aiohttp.ClientResponse) -> bytes:
+    content = bytearray()
+    async for data in response.content.iter_any():
+        content += data
+        if len(content) > limit:
+            raise TooLong(f"its reply is over {limit >> 20} MiB")
+    return bytes(content)
+
+
 @lru_cache(maxsize=256)
 def proxy_for(url: str) -> str | None:
     # aiohttp's own `trust_env` would also send ~/.netrc logins, and costs a thread per call.
     parts = urlsplit(url)
     host = parts.hostname or ""
-    direct = host in ("127.0.0.1", "localhost", "::1") or proxy_bypass(host)
+    direct = host in LOOPBACK or proxy_bypass(host)
     return None if direct else getproxies().get(parts.scheme)

@@ -10,6 +10,7 @@ import typing
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -78,12 +79,26 @@ class Picks:
     ready: list[str]  # best first
     denied: list[Denial]
 
+    @property
+    def ranked(self) -> list[str]:
+        return self.ready + [denial.backend for denial in self.denied]
+
 
 _COLUMNS = ", ".join(Usage._fields)
 _SUMS = ", ".join(f"sum({name})" for name in Usage._fields)
 _ADD = f"INSERT INTO usage VALUES (?, ?{', ?' * len(Usage._fields)}) ON CONFLICT DO UPDATE SET " + (
     ", ".join(f"{name} = {name} + excluded.{name}" for name in Usage._fields)
 )
+
+
+@cache
+def _hindrances(ids: int) -> str:
+    # One look-up for each id, since SQLite builds a table for `IN` at every run.
+    return " UNION ALL ".join(
+        f"SELECT 1 FROM caps WHERE backend = ?{n} "
+        f"UNION ALL SELECT 1 FROM health WHERE backend = ?{n} AND rests_until > ?1"
+        for n in range(2, ids + 2)
+    )
 
 
 def add_usage(inside: Connection, backend: str, spans: Iterable[str], usage: Usage) -> None:
@@ -118,16 +133,11 @@ class Ledger:
                 raise
             return self.check(backend, despite_rest=despite_rest)
 
-    def is_free(self, backend: str) -> bool:
-        """No cap or cooldown is near it, so a call may skip `admit` and be counted as it ends."""
+    def is_free(self, backend: str, model: str) -> bool:
+        """No cap or cooldown is near either id, so a call may skip `admit` and count as it ends."""
         own = lineage(backend)
-        ids = [*own, *self._subscriptions.sharing(own[-1])]
-        among = f"backend IN ({', '.join(f'?{n}' for n in range(2, len(ids) + 2))})"
-        sql = (
-            f"SELECT 1 FROM caps WHERE {among} "
-            f"UNION ALL SELECT 1 FROM health WHERE {among} AND rests_until > ?1"
-        )
-        return not self._database.read(sql, time.time(), *ids)
+        ids = [*own, *self._subscriptions.sharing(own[-1]), model]
+        return not self._database.read(_hindrances(len(ids)), time.time(), *ids)
 
     async def record(
         self,
@@ -167,7 +177,8 @@ class Ledger:
             spans = [span for span in now if self.used(backend, span).calls > 0]
             add_usage(inside, backend, spans, Usage(calls=-1))
 
-        await self._database.write(uncount)
+        with suppress(sqlite3.Error):  # the reason why it was not made matters more
+            await self._database.write(uncount)
 
     def pick(self, category: str, candidates: Sequence[str]) -> Picks:
         """Order `candidates`, given by priority: those routed first, and none capped or resting.

@@ -11,7 +11,7 @@ import aiohttp
 
 from hermesctl.fleet.failures import OF_THE_KEY, OK, Outcome, classify
 from hermesctl.fleet.health import HealthBook, backend_id
-from hermesctl.fleet.http import Http
+from hermesctl.fleet.http import Http, read_at_most
 from hermesctl.fleet.ledger import Ledger
 from hermesctl.hermes import hosted, pool
 from hermesctl.hermes.brains import Brain
@@ -159,11 +159,7 @@ class Prober:
         headers = ({"Authorization": f"Bearer {key}"} if key else {}) | brain.headers
         request = self._http.request(method, brain.chat_url + path, json=body, headers=headers)
         async with asyncio.timeout(timeout), request as response:
-            content = bytearray()
-            async for chunk in response.content.iter_any():
-                content += chunk
-                if len(content) > _LARGEST_REPLY:
-                    raise ValueError("its reply does not end")
+            content = await read_at_most(_LARGEST_REPLY, response)
             return response.status, dict(response.headers), content.decode(errors="replace")
 
     async def _through_hermes(self, home: Home, brain: Brain, model: str, key: str) -> Outcome:

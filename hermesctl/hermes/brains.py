@@ -18,7 +18,7 @@ from hermesctl.hermes.config import (
 from hermesctl.hermes.credentials import Account, Credentials, is_usable_key
 from hermesctl.state.errors import Refusal, did_you_mean
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _OTHER_PROTOCOL = re.compile(
     r"//api\.(x\.ai|openai\.com|anthropic\.com|kimi\.com/coding)\b|/anthropic(/v1)?$"
 )
@@ -300,7 +300,7 @@ class Brains:
         return Brain(
             id=id,
             name=name,
-            tier="local" if host in _LOOPBACK and not accounts else "custom",
+            tier="local" if host in LOOPBACK and not accounts else "custom",
             base_url=url,
             accounts=tuple(accounts),
             speaks_chat=bool(url) and _is_chat(url, api_mode),

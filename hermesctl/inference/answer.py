@@ -12,13 +12,14 @@ Json = dict[str, Any]
 DONE = b"data: [DONE]\n\n"
 _LARGEST_EVENT = 16 << 20
 _DATA = re.compile(rb"(?m)^data: ?(.*)")
-_APPENDED = ("content", "reasoning", "reasoning_content", "refusal", "arguments", "text", "summary")
+_APPENDED = {"content", "reasoning", "reasoning_content", "refusal", "arguments", "text", "summary"}
 
 
 class _Choice(msgspec.Struct, gc=False):
     index: int | None = 0
     delta: Json | None = None
     finish_reason: str | None = None
+    logprobs: Any = None
     error: Any = None
 
 
@@ -57,8 +58,13 @@ class Answer:
         lines, newline, rest = data.rpartition(b"\n")
         if newline:
             lines, self._partial = bytes(self._partial) + lines, bytearray()
-            for payload in _DATA.findall(lines):
-                self._read(payload.strip())
+            try:
+                for payload in map(bytes.strip, _DATA.findall(lines)):
+                    self.has_ended = self.has_ended or payload == b"[DONE]"
+                    if payload and not self.has_ended:
+                        self._take_in(payload)
+            except (ValueError, TypeError, AttributeError, RecursionError):
+                raise ConnectionError("its stream is garbled") from None
         self._partial += rest
         if len(self._partial) > _LARGEST_EVENT:
             raise ConnectionError("its reply does not end")
@@ -81,38 +87,36 @@ class Answer:
             choice["index"] = index
         return self._whole | {"object": "chat.completion", "choices": [*self._choices.values()]}
 
-    def _read(self, payload: bytes) -> None:
-        if payload == b"[DONE]":
-            self.has_ended = True
-        if self.has_ended or not payload:
-            return
-        try:
-            self._take_in(payload)
-        except (ValueError, TypeError, AttributeError, RecursionError):
-            raise ConnectionError("its stream is garbled") from None
-
     def _take_in(self, payload: bytes) -> None:
         chunk = _CHUNK.decode(payload)
+        choices = chunk.choices or ()
         failed = chunk.error or (chunk.message and chunk.choices is None)
-        for choice in chunk.choices or ():
+        for choice in choices:
             failed = failed or choice.error or choice.finish_reason == "error"
         if failed:
             raise Refused(200, {}, payload.decode(errors="replace"))
         if self._keeps_chunks:
-            self._keep(msgspec.json.decode(payload))
-        for choice in chunk.choices or ():
+            self._keep(chunk, payload)
+        for choice in choices:
             self._follow(choice)
         self.events += 1
         self.usage = chunk.usage or self.usage
-        if not self._keeps_chunks and (chunk.choices or self._wants_usage):
+        if not self._keeps_chunks and (choices or self._wants_usage):
             self._payloads.append(payload)
 
-    def _keep(self, chunk: Json) -> None:
-        for piece in chunk.pop("choices", None) or ():
+    def _keep(self, chunk: _Chunk, payload: bytes) -> None:
+        """Most chunks only add to a message. The others are read again, for all their fields."""
+        if chunk.choices and len(chunk.choices) == 1 and not chunk.usage:
+            [only] = chunk.choices
+            if (only.index or 0) in self._choices and not (only.finish_reason or only.logprobs):
+                return _merge(self._choices[only.index or 0]["message"], only.delta or {})
+        fields = msgspec.json.decode(payload)
+        for piece in fields.pop("choices", None) or ():
             blank = {"message": {"role": "assistant", "content": None}, "finish_reason": None}
             piece["message"] = piece.pop("delta", None)
             _merge(self._choices.setdefault(piece.get("index") or 0, blank), piece)
-        self._whole |= {name: value for name, value in chunk.items() if value}
+        self._whole |= {name: value for name, value in fields.items() if value}
+        return None
 
     def _follow(self, choice: _Choice) -> None:
         delta = choice.delta or {}

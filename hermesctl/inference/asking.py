@@ -17,7 +17,6 @@ from hermesctl.fleet.probes import Prober
 from hermesctl.fleet.standings import Standings
 from hermesctl.hermes import hosted, pool
 from hermesctl.hermes.brains import Brain
-from hermesctl.hermes.credentials import Account
 from hermesctl.hermes.home import Home
 from hermesctl.hermes.program import Program
 from hermesctl.inference.answer import as_stream
@@ -163,7 +162,7 @@ class Asker:
         """Sign-ins, and protocols that only Hermes speaks. The answer comes whole."""
         brain, id, key = target.brain, backend_id(home, target.brain), ""
         if not brain.signs_in:
-            account = min(brain.accounts, key=lambda a: not a.usable, default=Account("none"))
+            account = brain.accounts_to_try[0]
             brain, key = brain.for_account(account), account.key
         await self.renew_sign_in(home, brain, target.model)
         if denial := await self._ledger.admit(id):

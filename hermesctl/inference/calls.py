@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 
 from hermesctl.fleet.failures import LABELS, OK, Outcome, classify
 from hermesctl.fleet.ledger import MOST_USAGE
@@ -41,9 +40,7 @@ class Call:
     async def begin(self, patience: float) -> None:
         """Wait for the first real token."""
         try:
-            async with self._judged(patience):
-                while not self.answer.has_begun:
-                    await self._read()
+            await self._read_until(lambda: self.answer.has_begun, patience)
             self.member.traits.waits.append(time.monotonic() - self._started)
         finally:
             self.member.traits.overdue -= self._is_overdue
@@ -55,10 +52,12 @@ class Call:
 
     async def proceed(self) -> None:
         """Wait for the next event, or the end."""
-        async with self._judged(_GOODBYE if self.answer.has_ended else self._stall):
-            before = self.answer.events, self.answer.has_ended
-            while before == (self.answer.events, self.answer.has_ended) and not self.is_over:
-                await self._read()
+        answer = self.answer
+        before = answer.events, answer.has_ended
+        await self._read_until(
+            lambda: self.is_over or before != (answer.events, answer.has_ended),
+            _GOODBYE if answer.has_ended else self._stall,
+        )
 
     @property
     def has_said_all(self) -> bool:
@@ -97,12 +96,12 @@ class Call:
         except (Refused, ConnectionError) as fault:
             self._fault = fault
 
-    @asynccontextmanager
-    async def _judged(self, patience: float) -> AsyncIterator[None]:
+    async def _read_until(self, is_enough: Callable[[], bool], patience: float) -> None:
         refusal = None
         try:
             async with asyncio.timeout(patience):
-                yield
+                while not is_enough():
+                    await self._read()
             return
         except Refused as error:
             refusal = error

@@ -14,7 +14,7 @@ import aiohttp
 import msgspec
 
 from hermesctl.fleet.health import account_id, backend_id
-from hermesctl.fleet.http import Http
+from hermesctl.fleet.http import Http, read_at_most
 from hermesctl.hermes import pool, providers
 from hermesctl.hermes.brains import Brain, Brains
 from hermesctl.hermes.config import Json, as_list, as_mapping
@@ -56,7 +56,7 @@ def chat_root(brain: Brain) -> str:
 
 def _places(brain: Brain) -> list[tuple[Account, str]]:
     """Each account that the pool can call, with its own address: its key goes nowhere else."""
-    accounts = sorted(brain.accounts, key=lambda each: not each.usable) or [Account("none")]
+    accounts = brain.accounts_to_try
     return [(each, root) for each in accounts if (root := chat_root(brain.for_account(each)))]
 
 
@@ -120,7 +120,7 @@ async def read_listing(http: Http, traits: Traits, brain: Brain, model: str) -> 
     with suppress(aiohttp.ClientError, OSError, ValueError, LookupError, TypeError):
         request = http.request("GET", f"{root}/models", headers=_headers(brain, account.key))
         async with asyncio.timeout(10), request as response:
-            listed = msgspec.json.decode(await _whole(response))["data"]
+            listed = msgspec.json.decode(await read_at_most(_LARGEST_REPLY, response))["data"]
         entry = next((each for each in listed if each["id"] == model), {})
     top = as_mapping(entry.get("top_provider"))
     stated = filter(None, (_count(entry.get(name)) for name in _CONTEXT_NAMES))
@@ -137,10 +137,10 @@ async def send(http: Http, url: str, headers: dict[str, str], body: bytes) -> As
     try:
         async with await _post(http, url, headers, body) as response:
             if response.status != 200:
-                text = (await _whole(response)).decode(errors="replace")
+                text = (await read_at_most(_LARGEST_REPLY, response)).decode(errors="replace")
                 raise Refused(response.status, response.headers, text)
             if response.headers.get("Content-Type", "").startswith("application/json"):
-                yield as_stream(await _whole(response))
+                yield as_stream(await read_at_most(_LARGEST_REPLY, response))
             async for data in response.content.iter_any():
                 yield data
     except (aiohttp.ClientError, ValueError) as error:
@@ -158,15 +158,6 @@ async def _post(
         if isinstance(error, aiohttp.ClientConnectorError) or time.monotonic() - started > 1:
             raise
     return await post()
-
-
-async def _whole(response: aiohttp.ClientResponse) -> bytes:
-    content = bytearray()
-    async for data in response.content.iter_any():
-        content += data
-        if len(content) > _LARGEST_REPLY:
-            raise ConnectionError("its reply does not end")
-    return bytes(content)
 
 
 def _headers(brain: Brain, key: str) -> dict[str, str]:

@@ -33,8 +33,8 @@ async def fit(
     messages: list[Message],
     budget: int,
     size: Size,
-    summarise: Summarise,
-    summaries: MutableMapping[bytes, str],
+    summarise: Summarise | None = None,
+    summaries: MutableMapping[bytes, str] | None = None,
     opening: int = 0,
 ) -> Fitted:
     """Keep the system prompt, the latest question and the latest turns, and replace the middle.
@@ -43,6 +43,7 @@ async def fit(
     conversation that grows is not summarised again at every step. The first `opening`
     turns are kept too.
     """
+    summaries = {} if summaries is None else summaries
     head = list(itertools.takewhile(lambda m: m.get("role") in ("system", "developer"), messages))
     steps = _steps(messages[len(head) :])
     if not steps:
@@ -68,7 +69,8 @@ async def fit(
         middle = [_text(summary)] if summary else []
         middle += [message for step in steps[known:cut] for message in step]
         spare = min(room // 4, room - cost(cut))
-        summary = await summarise(middle, spare) if cut and spare > _NOTE_SIZE else None
+        has_room = cut and spare > _NOTE_SIZE
+        summary = await summarise(middle, spare) if summarise and has_room else None
         if summary:
             summary = summaries[digests[cut]] = _clipped(_text(summary), spare, size)["content"]
         else:

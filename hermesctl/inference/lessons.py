@@ -35,7 +35,7 @@ def learn(traits: Traits, request: ChatRequest, outcome: Outcome, text: str) -> 
         return False
     said = re.sub(r"(?<=\d),(?=\d{3})", "", text[:4000].lower())
     before = _knowledge(traits)
-    if request.images and _NO_VISION.search(said):
+    if "images" in request.history.quirks and _NO_VISION.search(said):
         traits.vision = False
     elif request.tools_size and _NO_TOOLS.search(said):
         traits.tools = False

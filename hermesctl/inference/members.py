@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hermesctl.inference.dialects import Dialect
 from hermesctl.inference.request import ChatRequest
@@ -65,7 +66,7 @@ class Traits:
         return (room := self.room(request)) is None or request.size <= room
 
     def lacks(self, request: ChatRequest) -> str:
-        if self.vision is False and request.turn_has_image:
+        if self.vision is False and request.history.turn_has_image:
             return "does not support images"
         return "does not support tools" if self.tools is False and request.tools_size else ""
 
@@ -97,7 +98,7 @@ class Member:
     extra_body: Mapping[str, object] = field(default_factory=dict, repr=False)
     is_hosted: bool = False  # hermesctl itself serves it
 
-    @property
+    @cached_property
     def id(self) -> str:
         """As a client names it."""
         return f"{self.name}/{self.model}"

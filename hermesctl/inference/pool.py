@@ -16,11 +16,12 @@ from hermesctl.hermes.home import Home
 from hermesctl.inference import fitting
 from hermesctl.inference.answer import DONE
 from hermesctl.inference.calls import Call, Failure
+from hermesctl.inference.history import message_size
 from hermesctl.inference.incidents import Incidents
 from hermesctl.inference.members import Member, Refused
 from hermesctl.inference.race import PoolSettings, Race
 from hermesctl.inference.recent import Recent
-from hermesctl.inference.request import ChatRequest, Rejection, message_size
+from hermesctl.inference.request import ChatRequest, Rejection
 from hermesctl.inference.rests import Rests
 from hermesctl.inference.rosters import Rosters
 from hermesctl.inference.router import Choice, Router
@@ -104,9 +105,9 @@ class Pool:
         decision = Decision(time.time(), choice.category, choice.reason)
         self.decisions[home].append(decision)
         # A change to the members or their order frees every conversation.
-        conversation = hash((home.profile, request.conversation, *(m.id for m in choice.members)))
-        has_history = any(message.role == "assistant" for message in request.messages)
-        holder = self._holders.get(conversation) if has_history else None
+        history = request.history
+        conversation = hash((home.profile, history.conversation, *[m.id for m in choice.members]))
+        holder = self._holders.get(conversation) if history.was_answered else None
         members = sorted(choice.members, key=lambda member: member.id != holder)
         try:
             call = await self._answer(home, request, choice, members, decision)
@@ -149,7 +150,8 @@ class Pool:
                 )
             except fitting.CannotFit:
                 continue
-            call, _ = await self._race(request.with_messages(fitted.messages), [member])
+            shorter = msgspec.Raw(msgspec.json.encode(fitted.messages))
+            call, _ = await self._race(request.with_messages(shorter), [member])
             if call:
                 decision.fitted = f"{fitted.method}; messages={fitted.left_out}"
                 log.info("Fitted a request to %s: %s", member.title, decision.fitted)

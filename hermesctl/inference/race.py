@@ -48,7 +48,7 @@ class Race:
         self._doubtful: list[tuple[Member, Seat]] = []  # resting on a guess
         self._running: dict[asyncio.Task[None], Call] = {}
         self._rests, self._settings, self._signatures = rests, settings, signatures
-        self._spawn, self._lessons = spawn, 0
+        self._spawn, self._lessons, self._news = spawn, 0, asyncio.Event()
 
     async def first_token(self, request: ChatRequest) -> Call | None:
         """The call that answered first, or None with nobody left. Ask again to fail over."""
@@ -59,13 +59,9 @@ class Race:
                     due = time.monotonic() + await self._start_next(request)
                 if not self._running:
                     return None
-                timeout = due - time.monotonic() if due < math.inf else None
-                done, _ = await asyncio.wait(
-                    self._running, timeout=timeout, return_when=asyncio.FIRST_COMPLETED
-                )
-                if not done:
+                if not (done := await self._ended_by(due)):
                     self._mark_silence()
-                elif good := [t for t in self._running if t in done and not t.exception()]:
+                elif good := [task for task in done if not task.exception()]:
                     winner = self._running.pop(good[0])
                 elif isinstance(failure := (task := done.pop()).exception(), Failure):
                     self.note_failure(self._running.pop(task), failure)
@@ -97,6 +93,24 @@ class Race:
         elif outcome.kind == "bad_request" and not self._running:
             raise failure.refusal or Refused(400, {}, outcome.detail)
 
+    async def _ended_by(self, due: float) -> list[asyncio.Task[None]]:
+        """As `asyncio.wait`, which would hand on a first token one turn of the loop later."""
+        loop = asyncio.get_running_loop()
+        while not (done := [task for task in self._running if task.done()]) and loop.time() < due:
+            self._news.clear()
+            alarm = loop.call_at(due, self._news.set)
+            try:
+                await self._news.wait()
+            finally:
+                alarm.cancel()
+        return done
+
+    async def _begin(self, call: Call, patience: float) -> None:
+        try:
+            await call.begin(patience)
+        finally:
+            self._news.set()
+
     async def _start_next(self, request: ChatRequest) -> float:
         """Returns the seconds until the one after it is due."""
         while picked := self._pick():
@@ -117,7 +131,7 @@ class Race:
             patience = max(start, deadline) * (_PATIENCE_BEFORE_PAID if paid_waits else _PATIENCE)
             body = shape(request, member, self._signatures)
             call = Call(admission, request, body, self._rests, self._settings.stall)
-            self._running[asyncio.create_task(call.begin(patience))] = call
+            self._running[asyncio.create_task(self._begin(call, patience))] = call
             return deadline
         return math.inf
 

@@ -2,7 +2,8 @@
 
 import re
 import time
-from dataclasses import dataclass
+
+import msgspec
 
 from hermesctl.fleet.failures import Outcome
 from hermesctl.fleet.health import Health, HealthBook
@@ -12,15 +13,13 @@ from hermesctl.inference.members import Member, Seat
 _GONE_FOR = 3600
 
 
-@dataclass(frozen=True)
-class Rest:
+class Rest(msgspec.Struct, frozen=True):
     why: str
     until: float
     is_guess: bool = False  # a passing fault with no stated end: worth a try if nobody else is left
 
 
-@dataclass(frozen=True)
-class Admission:
+class Admission(msgspec.Struct, frozen=True):
     member: Member
     seat: Seat
     is_counted: bool  # already, for the sake of a cap. Otherwise the call's end counts it
@@ -34,11 +33,11 @@ class Rests:
 
     async def admit(self, member: Member, seat: Seat, last_resort: bool) -> Admission | Rest:
         """Allow a call that is about to be made, or say why it may not be."""
+        if self._ledger.is_free(seat.backend, _model_id(member, seat)):
+            return Admission(member, seat, is_counted=False)
         rest = self._of_model(member, seat)
         if rest and not (last_resort and rest.is_guess):
             return self.of_seat(member, seat) or rest
-        if not rest and self._ledger.is_free(seat.backend):
-            return Admission(member, seat, is_counted=False)
         denial = await self._ledger.admit(seat.backend)
         if rest and not denial:
             await self._health.wake(_model_id(member, seat))

@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from hermesctl.hermes import pool
 from hermesctl.hermes.brains import Brain
@@ -21,8 +22,7 @@ _NOTES = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(msgspec.Struct, frozen=True):
     category: str  # empty: nothing is routed
     reason: str
     members: list[Member]
@@ -49,7 +49,7 @@ class Router:
             choice = _choice(roster, category, "asked for by name")
         elif not roster.routes:
             choice = Choice("", "no model_routing block", roster.members)
-        elif request.turn_has_image and VISION in roster.routes:
+        elif request.history.turn_has_image and VISION in roster.routes:
             choice = _choice(roster, VISION, "the turn has an image")
         else:
             choice = await self._by_text(roster, request)
@@ -63,13 +63,11 @@ class Router:
 
     async def _by_text(self, roster: Roster, request: ChatRequest) -> Choice:
         """A tool loop adds no user turn, so it gets the same verdict again, from memory."""
-        for back, index in enumerate(request.user_turns[: -_MOST_FOLLOW_UPS - 1 : -1]):
+        for back, turn in enumerate(request.history.turns[: -_MOST_FOLLOW_UPS - 1 : -1]):
             prefix = "follows a turn that " if back else "the turn "
-            if index in request.images and VISION in roster.routes:
+            if turn.has_image and VISION in roster.routes:
                 return _choice(roster, VISION, prefix + "has an image")
-            verdict = await self._classifier.classify(
-                roster.examples, _question(request.text(index))
-            )
+            verdict = await self._classifier.classify(roster.examples, _question(turn.text))
             if verdict.category != FOLLOW_UP:
                 return _choice(roster, verdict.category, prefix + verdict.reason)
         return _choice(roster, DEFAULT, "the turn names no task")

@@ -10,12 +10,15 @@ import msgspec
 from msgspec import Raw
 
 from hermesctl.inference.dialects import Dialect
+from hermesctl.inference.history import NULL, PLAIN_IDS, SHORT_IDS, History, is_list
 from hermesctl.inference.members import Member
-from hermesctl.inference.request import NULL, ChatRequest, Fields
+from hermesctl.inference.request import ChatRequest, Fields
 
-_IDS = re.compile(rb'(?:"[A-Za-z0-9_-]{1,40}+")*+')
-_SHORT_IDS = re.compile(rb'(?:"[A-Za-z0-9]{9}")*+')
 _OBJECTS: msgspec.json.Decoder[list[Fields]] = msgspec.json.Decoder(list[dict[str, Raw]])
+_CALLS: msgspec.json.Decoder[list[Fields] | None] = msgspec.json.Decoder(
+    list[dict[str, Raw]] | None
+)
+_ASSISTANT, _TOOL = Raw(b'"assistant"'), Raw(b'"tool"')
 _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _NO_IMAGE = {"type": "text", "text": "[An image was here.]"}
 _EMPTY: tuple[object, ...] = (NULL, Raw(b'""'), Raw(b"[]"), [])
@@ -31,48 +34,41 @@ def shape(request: ChatRequest, member: Member, signatures: Mapping[str, Any]) -
         body[dialect.token_field or given[0]] = limit
     if dialect.plain_schemas and request.tools_size:
         body["tools"] = _plain_tools(bytes(body["tools"]))
-    if not _suits_as_it_is(request, member):
+    if not _suits_as_it_is(request.history, member):
         body["messages"] = _messages(request, member, signatures)
     for name in dialect.dropped:
         body.pop(name, None)
     return msgspec.json.encode(body)
 
 
-def _suits_as_it_is(request: ChatRequest, member: Member) -> bool:
-    """Whether `_messages` would change nothing. Finding out costs a tenth of running it."""
-    dialect, messages = member.traits.dialect, request.messages
-    if dialect.tidy or dialect.signatures or dialect.reasoning == "pad":
-        return False
-    if request.parts and member.traits.vision is False:
-        return False
-    strips = dialect.reasoning == "strip"
-    ids = [each.tool_call_id for each in messages if each.tool_call_id]
-    for turn in [each for each in messages if each.role == "assistant"]:
-        if turn.reasoning_details or turn.extra_content:
-            return False
-        if strips and (turn.reasoning or turn.reasoning_content):
-            return False
-        for call in turn.tool_calls or ():
-            if call.extra_content:
-                return False
-            ids.append(call.id)
-    return bool((_SHORT_IDS if dialect.short_ids else _IDS).fullmatch(b"".join(ids)))
+def _suits_as_it_is(history: History, member: Member) -> bool:
+    """Whether `_messages` would change nothing."""
+    dialect, quirks = member.traits.dialect, history.quirks
+    return not (
+        dialect.tidy
+        or dialect.signatures
+        or dialect.reasoning == "pad"
+        or (dialect.reasoning == "strip" and "reasoning" in quirks)
+        or "signed" in quirks
+        or ("long ids" if dialect.short_ids else "odd ids") in quirks
+        or ("parts" in quirks and member.traits.vision is False)
+    )
 
 
 def _messages(request: ChatRequest, member: Member, signatures: Mapping[str, Any]) -> list[Fields]:
     dialect, messages = member.traits.dialect, _OBJECTS.decode(request.fields["messages"])
-    for index in request.parts:
-        messages[index] = _with_parts(messages[index], request.messages[index].role, member)
-    for index, (message, outline) in enumerate(zip(messages, request.messages, strict=True)):
-        if outline.role == "assistant":
+    for message in messages:
+        role = message.get("role", NULL)
+        if "parts" in request.history.quirks and is_list(message.get("content", NULL)):
+            message["content"] = _parts(message["content"], role, member)
+        if role == _ASSISTANT:
             _assistant_turn(message, dialect)
-            if outline.tool_calls:
-                calls = _OBJECTS.decode(message["tool_calls"])
+            if calls := _CALLS.decode(message.get("tool_calls", NULL)):
                 message["tool_calls"] = [_call(each, dialect, signatures) for each in calls]
             elif dialect.tidy and message.get("content", NULL) in _EMPTY:
-                messages[index] = {}
-        elif outline.tool_call_id:
-            message["tool_call_id"] = _call_id(outline.tool_call_id, dialect)
+                message.clear()
+        elif id := message.get("tool_call_id"):
+            message["tool_call_id"] = _call_id(id, dialect)
     return [message for message in messages if message]
 
 
@@ -102,23 +98,23 @@ def _call(call: Fields, dialect: Dialect, signatures: Mapping[str, Any]) -> Fiel
 
 def _call_id(id: Raw, dialect: Dialect) -> Raw | str:
     """The same in a call and in its result."""
-    if (_SHORT_IDS if dialect.short_ids else _IDS).fullmatch(id):
+    if (SHORT_IDS if dialect.short_ids else PLAIN_IDS).fullmatch(id):
         return id
     return hashlib.sha256(id).hexdigest()[:9]
 
 
-def _with_parts(message: Fields, role: str | None, member: Member) -> Fields:
+def _parts(content: Raw, role: Raw, member: Member) -> object:
     traits = member.traits
     if traits.vision is not False and not traits.dialect.tidy:
-        return message
-    parts = msgspec.json.decode(message["content"])
+        return content
+    parts = msgspec.json.decode(content)
     if traits.vision is False:  # only earlier turns' images get this far
         parts = [_NO_IMAGE if "image" in part.get("type", "") else part for part in parts]
     parts = [part for part in parts if part.get("type") != "text" or part.get("text")]
     only_text = all(part.get("type") == "text" for part in parts)
-    if parts and only_text and (role == "tool" or traits.vision is False):
-        return message | {"content": "\n".join(part["text"] for part in parts)}
-    return message | {"content": parts}
+    if parts and only_text and (role == _TOOL or traits.vision is False):
+        return "\n".join(part["text"] for part in parts)
+    return parts
 
 
 @lru_cache(maxsize=8)

@@ -103,8 +103,7 @@ class Maker:
                 raise Refusal(f"hermesctl makes no {kind} with {wanted.name}. See /cli-media.")
         elif allowed:
             picks = self._ledger.pick(usable[allowed[0]].category, allowed)
-            ranked = picks.ready + [denial.backend for denial in picks.denied]
-            return [usable[id].name for id in ranked]
+            return [usable[id].name for id in picks.ranked]
         else:
             listed = [m for m in self._catalog.all().values() if m.kind == kind and m.host]
             wanted = next(iter(usable.values()), listed[0])

@@ -13,7 +13,7 @@ import msgspec
 from yarl import URL
 
 from hermesctl.fleet.failures import OK, Outcome, classify
-from hermesctl.fleet.http import Http
+from hermesctl.fleet.http import Http, TooLong, read_at_most
 from hermesctl.fleet.media import MediaSettings, Medium
 from hermesctl.state.settings import Settings
 
@@ -132,16 +132,14 @@ class Services:
     ) -> bytes:
         scheme = "Key" if medium.host == "fal" else "Bearer"
         options["headers"] = {"Authorization": f"{scheme} {key}"} if key else {}
-        content = bytearray()
         try:
             async with self._http.request(
                 method, url, json=body, timeout=_TIMEOUT, **options
             ) as response:
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > MOST_BYTES:
-                        detail = f"Its answer is over {MOST_BYTES >> 20} MiB."
-                        raise Failed(Outcome("bad_request", None, detail))
+                content = await read_at_most(MOST_BYTES, response)
+        except TooLong:
+            detail = f"Its answer is over {MOST_BYTES >> 20} MiB."
+            raise Failed(Outcome("bad_request", None, detail)) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             never_sent = isinstance(error, _NEVER_SENT)
             what = "cannot be reached" if never_sent else "broke off its answer"
@@ -149,7 +147,7 @@ class Services:
                 Outcome("overloaded", None, f"{URL(url).host} {what}."), never_sent
             ) from None
         if response.status < 300:
-            return bytes(content)
+            return content
         text = content[:8000].decode(errors="replace")
         if text.lstrip().startswith("<") or not text:
             text = f"HTTP {response.status}"

@@ -68,7 +68,7 @@ class Speaker:
         ids = [f"media:{only}"] if only else ["media:edge", *["media:piper"] * has_piper]
         picks = self._ledger.pick("audio", ids)
         problems = []
-        for id in picks.ready + [denial.backend for denial in picks.denied]:
+        for id in picks.ranked:
             name = id.removeprefix("media:")
             # With no other voice to turn to, a minute's rest would only be a minute's silence.
             if denial := await self._ledger.admit(id, despite_rest=len(ids) == 1):

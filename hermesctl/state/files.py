@@ -144,7 +144,7 @@ class Cached(Generic[T]):
 
     def __init__(self, load: Callable[[], T], *paths: Path) -> None:
         self._load = load
-        self._paths = [*map(os.fsencode, paths)]  # a Path costs more than its stat
+        self._paths = [*{*map(os.fsencode, paths)}]  # a Path costs more than its stat
         self._known: tuple[object, T] | None = None
 
     def __call__(self) -> T:

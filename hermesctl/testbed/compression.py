@@ -130,7 +130,8 @@ async def _shorten(row: dict[str, Any], most: int, count: Count, tally: Tally) -
     tools = size({"content": json.dumps(row["tools"])}) if row.get("tools") else 0
     if (before := tools + sum(map(size, messages))) <= most:
         return False
-    kept = (await fitting.fit(messages, most - tools, size, _no_summary, {}, opening=2)).messages
+    # With no summary: words that the model never saw do not belong in its training data.
+    kept = (await fitting.fit(messages, most - tools, size, opening=2)).messages
     row |= {"conversations": _to_hermes(kept)} if is_hermes else {"messages": kept}
     tally.shortened += 1
     tally.tokens_before += before
@@ -180,7 +181,3 @@ def _to_hermes(messages: list[Message]) -> list[dict[str, str]]:
             turn = message.get("turn") or {"from": _SPEAKERS[message["role"]]}
             turns.append(turn | {"value": _text(message)})
     return turns
-
-
-async def _no_summary(messages: list[Message], room: int) -> None:
-    """Words that the model never saw do not belong in its training data."""

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hermesctl.inference.fitting import CannotFit, fit
-from hermesctl.inference.request import message_size
+from hermesctl.inference.history import message_size
 from tests.pool.rig import TOOLS, assistant, picture, refusal, said, tool_step, user
 
 SYSTEM = {"role": "system", "content": "Be brief."}

@@ -126,7 +126,7 @@ def test_the_short_cut_sends_what_rebuilding_each_message_would(steps):
         event({"tool_calls": 1.5}),
         event({"tool_calls": [{"function": 1}]}),
         event({"audio": "a"}) + event({"audio": {"id": "a"}}),
-        event(id="?").replace(b"?", b"\xff"),
+        event(finish="stop", id="?").replace(b"?", b"\xff"),
     ],
 )
 async def test_a_garbled_piece_is_failed_over(rig, piece):

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from hermesctl.inference import fitting
-from hermesctl.inference.request import Part, message_size
+from hermesctl.inference.history import Part, message_size
 from hermesctl.inference.webgpu.tools import Function, describe
 from hermesctl.scanner import truncate
 
@@ -109,7 +109,8 @@ async def prompt_for(chat: Chat, room: int) -> Prompt:
     for share in _HEAD_SHARES:
         head, left_out = _head(chat, system, int(room * share))
         with suppress(fitting.CannotFit):
-            fitted = await fitting.fit(turns, room - _size(head), message_size, _no_summary, {})
+            # With no summary: a small model's takes long, and is not to be trusted.
+            fitted = await fitting.fit(turns, room - _size(head), message_size)
             whole = {turn["content"] for turn in turns}
             is_cut = any(m["role"] == "tool" and m["content"] not in whole for m in fitted.messages)
             left_out = msgspec.structs.replace(left_out, messages=fitted.left_out, results=is_cut)
@@ -170,7 +171,3 @@ def _alternating(head: str, turns: list[dict[str, str]]) -> list[dict[str, str]]
 
 def _size(text: str) -> int:
     return len(text.encode())
-
-
-async def _no_summary(messages: list[fitting.Message], room: int) -> None:
-    """A small model's summary takes long, and is not to be trusted."""
