@@ -118,8 +118,8 @@ def _arguments(command: Command, words: list[Word], text: str) -> Iterator[tuple
         elif not waiting:
             raise UsageError(f"/cli-{command.name} does not take “{word.text[:60]}”.")
         elif waiting[0].arg.rest:
-            if not options_ended:
-                _refuse_late_options(command, waiting[0], word, remaining)
+            if waiting[0].arg.is_prose and not options_ended:
+                _refuse_late_options(command, waiting[0], remaining)
             yield waiting.pop(0).name, text[word.start :]
             break
         elif waiting[0].is_many:
@@ -136,15 +136,11 @@ def _arguments(command: Command, words: list[Word], text: str) -> Iterator[tuple
         raise UsageError(f"The {missing[0].name} is missing: {missing[0].arg.help}.")
 
 
-def _refuse_late_options(
-    command: Command, rest: Parameter, first: Word, others: Iterator[Word]
-) -> None:
-    """Taken as text, a --read-only would do nothing. But the -p of `mkdir -p` is text."""
-    is_quoted = first.quoted or " " in first.text
+def _refuse_late_options(command: Command, rest: Parameter, others: Iterator[Word]) -> None:
+    """Taken as text, a --shape would do nothing."""
     for word in others:
         typed = None if word.quoted else _OPTION.fullmatch(word.text)
-        parameter = typed and typed[2] and _named(command, typed[2])
-        if typed and parameter and (is_quoted or typed[1] != "-"):
+        if typed and typed[2] and (parameter := _named(command, typed[2])):
             raise UsageError(
                 f"Put {parameter.flag} before the {rest.name}. "
                 f"If it is part of the {rest.name}, put -- before that."

@@ -67,6 +67,7 @@ class Arg:
     suggest: Callable[..., list[str]] | None = None  # takes parts before `/`, like a command
     short: str = ""  # "w" for -w
     rest: bool = False  # the rest of the line, exactly as typed
+    is_prose: bool = False  # a `rest` that never speaks of options, so one there is a slip
     hidden: bool = False  # for buttons only
 
 

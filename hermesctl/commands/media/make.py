@@ -27,7 +27,7 @@ def _names(kind: MediaKind) -> Callable[..., list[str]]:
     return names
 
 
-Prompt = Annotated[str, Arg("What to make", rest=True)]
+Prompt = Annotated[str, Arg("What to make", rest=True, is_prose=True)]
 Wait = Annotated[bool, Arg("In a terminal, wait for the file")]
 Shape = Annotated[
     Literal["landscape", "square", "portrait"] | None, Arg("For pollinations, fal and fal-video")
