@@ -1,6 +1,7 @@
 """The web app. It listens on loopback only, and that proves nothing about who is calling."""
 
 import asyncio
+import errno
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Protocol
@@ -76,9 +77,9 @@ async def _listening(app: web.Application, port: int, setting: str) -> AsyncIter
     try:
         await web.TCPSite(runner, "127.0.0.1", port, backlog=1024).start()
         yield
-    except OSError:
-        advice = f"Free it, or set HERMESCTL_{setting} to another."
-        raise Refusal(f"port {port} is taken. {advice}") from None
+    except OSError as error:
+        why = "is taken" if error.errno == errno.EADDRINUSE else f"cannot be used ({error})"
+        raise Refusal(f"port {port} {why}. Set HERMESCTL_{setting} to a free one.") from None
     finally:
         await runner.cleanup()
 

@@ -46,8 +46,8 @@ async def show(home: Home, rosters: Rosters, rests: Rests, pool: Pool, /) -> Rep
 
 @adds_to("status")
 async def last_request(home: Home, pool: Pool, rosters: Rosters, /, reply: Reply) -> None:
-    last = next((d for d in reversed(pool.decisions[home]) if d.member or d.notes), None)
-    if last and (await rosters.of(home)).role:  # local brains pass through it even while it is off
+    ended = (d for d in reversed(pool.decisions[home]) if d.is_pooled and (d.member or d.notes))
+    if (last := next(ended, None)) and (await rosters.of(home)).role:
         what = f"🟢 Pool: {last.member} answered" if last.member else "🔴 Pool: no answer"
         reply.blocks.append(Text(f"{what} {clock.relative(last.at)}", "verbatim"))
 

@@ -23,7 +23,6 @@ from hermesctl.commands.temporary import For, UntilReset
 from hermesctl.fleet.ledger import Ledger
 from hermesctl.hermes.changes import Author
 from hermesctl.hermes.home import Home
-from hermesctl.inference.hosted import BACKENDS
 from hermesctl.inference.webgpu import files
 from hermesctl.inference.webgpu.prompts import LeftOut
 from hermesctl.inference.webgpu.serving import NAME, Browsers, WebgpuSettings
@@ -33,8 +32,6 @@ from hermesctl.state.addresses import Addresses
 from hermesctl.state.errors import Refusal, did_you_mean
 from hermesctl.state.passes import LINK_LIFETIME, Passes
 from hermesctl.state.settings import Settings
-
-BACKENDS[NAME] = Browsers
 
 
 def tab_names(tabs: Tabs, /) -> list[str]:

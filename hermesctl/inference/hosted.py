@@ -1,13 +1,14 @@
 """Members that hermesctl itself serves, on the owner's own hardware."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from typing import Protocol
 
 from hermesctl.fleet.health import backend_id
 from hermesctl.hermes import hosted
 from hermesctl.hermes.home import Home
+from hermesctl.inference.local.server import LocalServer
 from hermesctl.inference.members import Member, Seat, Traits
-from hermesctl.state.errors import Refusal
+from hermesctl.inference.webgpu.serving import Browsers
 from hermesctl.state.parts import Parts
 
 
@@ -26,7 +27,7 @@ class Backend(Protocol):
         """As `Seat.send`. The text of a 503 reaches a client that asked for it by name."""
 
 
-BACKENDS: dict[str, type[Backend]] = {}  # by one of `hosted.NAMES`; its commands fill it in
+BACKENDS: Mapping[str, type[Backend]] = {"local": LocalServer, "webgpu": Browsers}
 
 
 class Hosted:
@@ -36,8 +37,6 @@ class Hosted:
 
     def member(self, home: Home, name: str) -> Member:
         """The same object until its model changes."""
-        if name not in BACKENDS:
-            raise Refusal(f"This hermesctl does not serve {name}.")
         backend, member = self._parts.get(BACKENDS[name]), self._members.get((home.profile, name))
         if not member or member.model != backend.model or member.traits is not backend.traits:
             id = backend_id(home, hosted.brain(name))

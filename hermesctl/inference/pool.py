@@ -43,6 +43,7 @@ class Decision(msgspec.Struct):
     at: float
     category: str
     reason: str
+    is_pooled: bool  # False: the client named the one member
     member: str = ""  # empty: nobody answered
     notes: list[str] = []  # on the members that were passed over
     fitted: str = ""
@@ -102,7 +103,7 @@ class Pool:
                 await self._rests.wake(named)
         else:
             choice = await self._router.choose(home, request)
-        decision = Decision(time.time(), choice.category, choice.reason)
+        decision = Decision(time.time(), choice.category, choice.reason, choice.is_pooled)
         self.decisions[home].append(decision)
         # A change to the members or their order frees every conversation.
         history = request.history

@@ -154,6 +154,7 @@ async def test_each_key_goes_only_to_its_own_address(rig):
 
 async def test_status_says_how_the_last_request_went(rig):
     await rig.ask(user([{"type": "text", "text": "hi"}, {"type": "file", "text": None}]))
+    await rig.ask(model="beta/beta-large")
     assert "🟢 Pool: alpha/alpha-large answered just now" in (await rig.ctl("status")).text
     for name in ("alpha", "beta"):
         rig.provider.set(name, "quota")

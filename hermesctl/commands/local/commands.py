@@ -16,7 +16,6 @@ from hermesctl.commands.temporary import For, UntilReset
 from hermesctl.hermes import hosted
 from hermesctl.hermes.changes import Author
 from hermesctl.hermes.home import Home
-from hermesctl.inference.hosted import BACKENDS
 from hermesctl.inference.local.engines import Engines
 from hermesctl.inference.local.hub import Hub
 from hermesctl.inference.local.launch import Running
@@ -36,7 +35,6 @@ from hermesctl.state.errors import Refusal
 from hermesctl.state.settings import Settings
 
 NAME = "local"
-BACKENDS[NAME] = LocalServer
 _STATES = {
     "stopped": "⚪ {}: not loaded. It loads at the next request.",
     "loading": "🟡 {}: loading.",
