@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from hermesctl.commands.registry import Arg, Caller, command
+from hermesctl.commands.registry import OWNER, Arg, Caller, command
 from hermesctl.commands.reply import Block, Reply, Text
 from hermesctl.media.listening import Transcriber
 from hermesctl.state.errors import Refusal, UsageError
 
 
-@command("transcribe")
+@command("transcribe", surfaces=OWNER - {"dashboard"})  # which cannot attach a file
 async def transcribe(
     caller: Caller,
     transcriber: Transcriber,
