@@ -6,7 +6,7 @@ import re
 import sys
 import time
 
-from hermesctl.commands.registry import Effect, command
+from hermesctl.commands.registry import TERMINAL, Effect, command
 from hermesctl.commands.reply import Block, Reply, code
 from hermesctl.hermes.program import Program
 from hermesctl.jobs.services import Launchd, Service, Systemd
@@ -68,7 +68,7 @@ async def uninstall(settings: Settings, /) -> Reply:
     return Reply(["The service is removed."])
 
 
-@command("service status", local=True, implied=True)
+@command("service status", surfaces=TERMINAL, implied=True)
 async def status(settings: Settings, /) -> Reply:
     """Show whether the service is installed and running."""
     service, pid = own_service(settings), instance.running_pid(settings.home)

@@ -75,6 +75,16 @@ async def test_it_starts_after_a_crash_that_it_cannot_note(world):
     assert code == 0 and "alpha (alpha-large)" in out, err
 
 
+async def test_asking_the_process_imports_next_to_nothing(world):
+    await world.start()
+    argv = (sys.executable, "-X", "importtime", "-m", "hermesctl", "ask", 'café "😀"\n\\')
+    code, out, err = await world.run(*argv)
+    imported = {line.rpartition("|")[2].strip() for line in err.splitlines()}
+    assert "hermesctl.cli" in imported and not imported & {"json", "socket", "re", "asyncio"}
+    assert code == 0 and "reply from alpha" in out
+    assert world.provider.completions()[0].body["messages"][-1]["content"] == argv[-1]
+
+
 async def test_the_process_is_single_serves_health_and_ends_cleanly(world):
     await world.start()
     code, _, err = await world.run(HERMESCTL, "run")
