@@ -24,6 +24,7 @@ from hermesctl.hermes.home import Home
 from hermesctl.state import clock
 from hermesctl.state.errors import Refusal
 from hermesctl.state.settings import Settings
+from hermesctl.state.supervisor import Supervisor
 
 When = Annotated[PeriodName, Arg("Today, the last 7 days, or this calendar month")]
 _CHART_COLOURS = 6
@@ -41,6 +42,7 @@ async def show(
     health: HealthBook,
     calendar: Calendar,
     settings: Settings,
+    supervisor: Supervisor,
     /,
     period: When = "today",
     *,
@@ -64,13 +66,20 @@ async def show(
     }
     for title, lines in sections.items():
         blocks += ["", heading(title), *lines] if lines else []
-    files = []
-    if totals and (chart or caller.address.is_chat):
+
+    async def drawn() -> Reply:
         try:
             png = await charts.png(settings, "usage", **_series(home, ledger, shown, [*totals]))
-            files = [File("usage.png", png, "photo")]
         except Refusal as problem:
-            problems.append(str(problem))
+            return Reply([f"⚠️ {problem}"])
+        return Reply([], files=[File("usage.png", png, "photo")])
+
+    async def send_chart() -> None:
+        await caller.tell(await drawn())
+
+    if totals and caller.address.is_chat:
+        supervisor.spawn(send_chart())  # the text need not wait for it
+    picture = await drawn() if totals and chart and not caller.address.is_chat else Reply([])
     others = [name for name in ("today", "week", "month") if name != period]
     buttons = [button(name.title(), "usage", period=name) for name in others]
     buttons += [button("Crons", "usage crons"), button("Quota", "usage quota")]
@@ -88,7 +97,8 @@ async def show(
     }
     if caller.surface == "dashboard":  # which draws its own
         data["chart"] = _series(home, ledger, shown, [*totals])
-    return Reply([*blocks, *(f"⚠️ {each}" for each in problems)], buttons, files, data)
+    blocks += [*(f"⚠️ {each}" for each in problems), *picture.blocks]
+    return Reply(blocks, buttons, picture.files, data)
 
 
 @command("usage csv")

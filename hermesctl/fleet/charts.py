@@ -10,7 +10,7 @@ from hermesctl.state.settings import Settings
 
 async def png(settings: Settings, kind: str, **data: object) -> bytes:
     """`kind` is a function of `drawing`, and `data` its arguments."""
-    argv, env = processes.own_module("fleet.charts.drawing", kind), settings.child_environment()
+    argv, env = processes.own_module("fleet.drawing", kind), settings.child_environment()
     done = await processes.run(argv, env, timeout=60, stdin=json.dumps(data))
     if done.code:
         raise Refusal(f"The chart could not be drawn: {done.complaint}")
