@@ -6,15 +6,18 @@ import time
 import msgspec
 
 from hermesctl.fleet.failures import OK, classify
+from hermesctl.fleet.http import proxy_for
 from hermesctl.fleet.ledger import Ledger
 from hermesctl.fleet.media import MediaCatalog
 from hermesctl.jobs import processes
 from hermesctl.media.listening import child_environment
+from hermesctl.media.speech import Order, Speech
 from hermesctl.state import extras
 from hermesctl.state.errors import Refusal, UsageError, did_you_mean
 from hermesctl.state.settings import Section, Settings
 
 MOST_CHARACTERS = 4000
+_EDGE = "https://speech.platform.bing.com"
 VOICES = {
     "emma": "en-US-EmmaMultilingualNeural",
     "andrew": "en-US-AndrewMultilingualNeural",
@@ -37,21 +40,6 @@ class TtsSettings(Section):
     edge_url: str = ""
 
 
-class Order(msgspec.Struct):
-    backend: str
-    text: str
-    voice: str
-    url: str
-
-
-class Speech(msgspec.Struct):
-    backend: str
-    opus: bytes
-    seconds: float
-    waveform: bytes
-    note: str = ""  # why it is not in the voice asked for
-
-
 class Speaker:
     def __init__(self, settings: Settings, ledger: Ledger, catalog: MediaCatalog) -> None:
         self._settings, self._ledger, self._catalog = settings, ledger, catalog
@@ -67,6 +55,7 @@ class Speaker:
         has_piper = self._catalog.find("piper").is_set_up({})
         ids = [f"media:{only}"] if only else ["media:edge", *["media:piper"] * has_piper]
         picks = self._ledger.pick("audio", ids)
+        proxy = proxy_for(chosen.edge_url.replace("ws", "http", 1) or _EDGE)
         problems = []
         for id in picks.ranked:
             name = id.removeprefix("media:")
@@ -76,7 +65,7 @@ class Speaker:
                 continue
             try:
                 speech = await self._synthesise(
-                    id, Order(name, text, voices[name], chosen.edge_url)
+                    id, Order(name, text, voices[name], chosen.edge_url, proxy)
                 )
             except Refusal as problem:
                 problems.append(f"{name} failed: {str(problem).rstrip('.')}.")

@@ -1,6 +1,7 @@
 """The child process that turns text into a voice message, through edge-tts or Piper."""
 
 import asyncio
+import gc
 import io
 import sys
 from pathlib import Path
@@ -8,9 +9,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from hermesctl.fleet.http import proxy_for
 from hermesctl.media import audio
-from hermesctl.media.speaking import Order, Speech
+from hermesctl.media.speech import Order, Speech
 
 _EDGE_RATE = 24_000
 
@@ -20,8 +20,7 @@ async def _edge(order: Order) -> tuple[audio.Samples, int]:
 
     if order.url:  # the library has no option for this, and appends `&…`
         vars(communicate)["WSS_URL"] = order.url + "?" * ("?" not in order.url)
-    proxy = proxy_for(vars(communicate)["WSS_URL"].replace("ws", "http", 1))
-    stream = communicate.Communicate(order.text, order.voice, proxy=proxy, receive_timeout=20)
+    stream = communicate.Communicate(order.text, order.voice, proxy=order.proxy, receive_timeout=20)
     mp3 = b"".join([chunk["data"] async for chunk in stream.stream() if chunk["type"] == "audio"])
     return audio.decode(io.BytesIO(mp3), _EDGE_RATE, 30), _EDGE_RATE
 
@@ -58,3 +57,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    gc.freeze()  # or the exit would search all that was imported for garbage

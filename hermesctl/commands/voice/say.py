@@ -4,7 +4,8 @@ from typing import Annotated
 
 from hermesctl.commands.registry import Arg, Effect, command
 from hermesctl.commands.reply import File, Reply
-from hermesctl.media.speaking import VOICES, Speaker, Speech
+from hermesctl.media.speaking import VOICES, Speaker
+from hermesctl.media.speech import Speech
 from hermesctl.state.secrets import Secrets
 
 
