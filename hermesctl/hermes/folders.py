@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -64,10 +63,9 @@ class Shelf:
                 return msgspec.msgpack.decode((self._folder / name).read_bytes(), type=Tree)
         raise Refusal("Those files are no longer kept. Run the command again.")
 
-    def sweep(self, needed: Collection[object]) -> None:
-        for path in self._folder.glob("*"):
-            if path.name not in needed and time.time() - path.stat().st_mtime > _PREVIEW_SECONDS:
-                path.unlink()
+    def stale(self) -> list[Path]:
+        oldest = time.time() - _PREVIEW_SECONDS
+        return [path for path in self._folder.glob("*") if path.stat().st_mtime < oldest]
 
 
 class Swap:

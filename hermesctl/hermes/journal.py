@@ -86,9 +86,13 @@ class Journal:
 
     def sweep(self) -> None:
         """Drop the old folders that no change can bring back."""
+        if not (stale := self.shelf.stale()):
+            return
         changes = filter(None, (_read(self._path(number)) for number in self._numbers()))
         edits = [edit for change in changes for edit in change.edits if edit.file == "folders"]
-        self.shelf.sweep({name for edit in edits for name in (edit.before, edit.after)})
+        needed = {name for edit in edits for name in (edit.before, edit.after)}
+        for path in stale:
+            path.touch() if path.name in needed else path.unlink()
 
     def _numbers(self) -> list[int]:
         return [int(path.name) for path in self._folder.iterdir() if path.name.isdecimal()]

@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -61,6 +62,20 @@ async def test_an_update_is_undone_and_an_edit_is_never_lost(world, claude):
     assert (await world.ctl("skills", "add", preview.data["preview"])).data["imported"] == []
     assert (await world.ctl("undo")).data["left"] == ["skills/imported/tea"]
     assert tea.read_text() == "Mine"
+
+
+async def test_old_previews_go_and_what_undo_needs_stays(world, claude):
+    await imported(world)
+    write(claude / "skills/tea/SKILL.md", "Steep.")
+    await imported(world)
+    shelf = world.own_home / "changes/folders"
+    before = {*shelf.iterdir()}
+    for path in before:
+        os.utime(path, (0, 0))
+    await world.ctl("skills", "import")
+    assert before - {*shelf.iterdir()}
+    assert (await world.ctl("undo")).code == 0
+    assert "Boil." in (world.home / "skills/imported/tea/SKILL.md").read_text()
 
 
 async def test_a_name_that_hermes_has_is_left_alone(world, claude):

@@ -1,6 +1,8 @@
 """Which previewed skills may be written, and writing them as one change set."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -24,11 +26,7 @@ class Offer(msgspec.Struct, frozen=True):
 
 
 def states(home: Home, offers: Iterable[Offer]) -> dict[str, State]:
-    taken = set()
-    for path in home.path.glob("skills/**/SKILL.md"):
-        parts = path.relative_to(home.path).parts
-        if parts[1] != "imported" and not parts[1].startswith(".") and path.is_file():
-            taken |= {path.parent.name, declared_name(path.read_text(errors="replace"))}
+    taken = {*_other_names(str(home.path / "skills"))}
 
     def state(offer: Offer) -> State:
         if not (tree := folders.read(home.path / FOLDER / offer.name)):
@@ -50,3 +48,12 @@ def plan_import(draft: Draft, offers: list[Offer]) -> list[str]:
     for offer in chosen:
         draft.swap_folder(f"{FOLDER}/{offer.name}", offer.shelved)
     return [offer.name for offer in chosen]
+
+
+def _other_names(root: str) -> Iterator[str]:
+    """What the skills that we did not import are called. `Path.glob` takes far longer."""
+    for folder, inner, files in os.walk(root):
+        if folder == root:
+            inner[:] = [name for name in inner if name != "imported" and name[0] != "."]
+        if "SKILL.md" in files and (path := Path(folder, "SKILL.md")).is_file():
+            yield from (path.parent.name, declared_name(path.read_bytes().decode(errors="replace")))
