@@ -98,7 +98,7 @@ SCENES = [
         Case("scan test ada", "ada: answered"),
     ],
     [Case("catalog check", "Current: ")],
-    [Case("scan open", "Started Antigravity")],
+    [Case("scan open", "Started Antigravity", first="Opening")],
     [Case("install tool", "This will run")],
     [Case("project", "shop"), Case("project shop", "shop"), "project none"],
     [Case("project remove shop", "shop"), Case("project add shop", "(edit files)"), "project none"],
@@ -168,7 +168,10 @@ SCENES = [
     ],
     # Access, skills and plugins
     [Case("dashboard", "works once"), Case("dashboard signout", "Ended"), Stage.sign_in],
-    [Case("dashboard tunnel", "stays up"), Case("dashboard tunnel off", "Nothing is public")],
+    [
+        Case("dashboard tunnel", "stays up", first="Opening a tunnel"),
+        Case("dashboard tunnel off", "Nothing is public"),
+    ],
     [Case("connect telegram", "Connected to", typed=TOKEN), Case("pair telegram", "To pair")],
     [Stage.pair_a_guest, Case(f"unpair telegram {GUEST}", "no longer paired")],
     [

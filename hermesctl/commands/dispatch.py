@@ -46,6 +46,8 @@ class Dispatcher:
             cause = str(error) if isinstance(error, OSError | sqlite3.Error) else repr(error)
             advice = "/cli-logs hermesctl has the details."
             reply = refused(Refusal(f"/cli-{call.command} failed: {cause}. {advice}"))
+        if caller.address.is_chat:  # which shows no data, so that need not be masked
+            reply.data = {}
         return reply.masked(self._secrets)
 
     def suggest(self, words: Sequence[str], typed: str, caller: Caller) -> list[str]:

@@ -134,6 +134,7 @@ async def test(
 
 @command("scan open", Effect.CHANGES)
 async def open_ide(
+    caller: Caller,
     catalog: Catalog,
     programs: Programs,
     settings: Settings,
@@ -149,6 +150,7 @@ async def open_ide(
     log.write_bytes(b"")
     env = programs.environment(program)
     child = processes.start_detached([program], env, log, settings.user_home)
+    await caller.tell(Reply([f"Opening {cli.name}…"]))
     for _ in range(15):  # long enough to see it fail for want of a screen
         if child.returncode is None:
             await asyncio.sleep(0.1)

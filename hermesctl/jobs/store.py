@@ -66,7 +66,7 @@ class JobStore:
         self, kind: str, title: str, spec: object, origin: object, note: str, not_before: float
     ) -> Record:
         # Folders outlast a damaged database, and an old result's number must not name a new job.
-        last = max((int(f.name) for f in self.root.iterdir() if f.name.isdecimal()), default=0)
+        last = max(map(int, filter(str.isdecimal, os.listdir(self.root))), default=0)  # noqa: PTH208
         [row] = await self._database.run(
             "INSERT INTO jobs (id, kind, title, spec, origin, note, not_before, created_at) "
             "SELECT max(?, coalesce(max(seq), 0)) + 1, ?, ?, ?, ?, ?, ?, ? "
