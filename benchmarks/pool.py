@@ -64,10 +64,22 @@ async def hermes_requests(world):
     return real, real | {"messages": opening + grown}
 
 
-class Added(NamedTuple):
-    median: float
-    p99: float
-    first: float
+class Latency(NamedTuple):
+    first: float  # the median of conversations' first requests, which the pool has to read whole
+    later: float  # and of the others
+    p99: float  # of all
+
+    @classmethod
+    def of(cls, runs):
+        first = [run[0] for run in runs]
+        later = [seconds for run in runs for seconds in run[1:]]
+        p99 = statistics.quantiles(first + later, n=100, method="inclusive")[-1]
+        return cls(statistics.median(first), statistics.median(later), p99)
+
+    def over(self, direct):
+        return Latency(
+            self.first - direct.first, self.later - direct.later, self.p99 - direct.later
+        )
 
 
 class Bench:
@@ -141,27 +153,16 @@ class Bench:
                     os.sched_setaffinity(int(thread.name), own)
 
     async def latencies(self, conversation):
-        """Added seconds, for every request and for each conversation's first alone.
-
-        The proxies take turns of 30 ms each, so that noise hits all alike.
-        """
-        samples = {name: [] for name in self.ports}
+        """The proxies take turns of 30 ms each, so that noise hits all alike."""
+        runs = {name: [] for name in self.ports}
         for _ in range(30):
-            for name, seconds in samples.items():
+            for name, each in runs.items():
                 await self.converse(name, conversation)
                 end = time.perf_counter() + 0.03
                 while time.perf_counter() < end:
-                    seconds += await self.converse(name, conversation)
-        direct = samples.pop("direct")
-        usual, first = statistics.median(direct), statistics.median(direct[::STEPS])
-        return {
-            name: Added(
-                statistics.median(s) - usual,
-                sorted(s)[len(s) * 99 // 100] - usual,
-                statistics.median(s[::STEPS]) - first,
-            )
-            for name, s in samples.items()
-        }
+                    each.append(await self.converse(name, conversation))
+        direct = Latency.of(runs.pop("direct"))
+        return {name: Latency.of(each).over(direct) for name, each in runs.items()}
 
     async def converse(self, name, conversation):
         """No two requests are the same, and no two conversations open alike."""
@@ -206,17 +207,17 @@ async def compare(bench, request, stream):
     rates = {name: await bench.throughput(name, conversation) for name in added}
     sizes = [sum(map(len, conversation[step])) // 1000 for step in (0, -1)]
     print(f"\n{sizes[0]} to {sizes[1]} KB, {'streamed' if stream else 'unstreamed'}")
-    for name, (median, p99, first) in added.items():
-        print(
-            f"  {name}: +{median * 1e3:.2f} ms, p99 +{p99 * 1e3:.2f} ms, "
-            f"+{first * 1e3:.2f} ms for a conversation's first, {rates[name]:.0f}/s"
-        )
-    ours, bare = added["pool"], added["pass-through"]
-    report("  Added latency", "over the pass-through's", ours.median / bare.median, at_most=2)
-    print(f"  For a conversation's first request alone: {ours.first / bare.first:.2f}x")
-    if peers := added.keys() - {"pool", "pass-through"}:
-        quickest = min(added[name].median for name in peers)
-        report("  Added latency", "the best peer's over ours", quickest / ours.median, at_least=3)
+    for name, seconds in added.items():
+        times = ", ".join(f"{what} +{s * 1e3:.2f} ms" for what, s in seconds._asdict().items())
+        print(f"  {name}: {times}, {rates[name]:.0f}/s")
+    peers = added.keys() - {"pool", "pass-through"}
+    for which in ("first", "later"):
+        median, title = {n: getattr(s, which) for n, s in added.items()}, f"  Added to {which} ones"
+        report(title, "over the pass-through's", median["pool"] / median["pass-through"], at_most=2)
+        if peers:
+            quickest = min(median[name] for name in peers)
+            report(title, "the best peer's over ours", quickest / median["pool"], at_least=3)
+    if peers:
         ratio = rates["pool"] / max(rates[name] for name in peers)
         report("  Requests a second on one core", "over the best peer's", ratio, at_least=2)
 
