@@ -59,6 +59,7 @@ class History(msgspec.Struct):
     quirks: set[Quirk] = set()
     conversation: int = 0  # equal for the requests of one conversation, since they open alike
     was_answered: bool = False
+    opens_a_turn: bool = False  # its last message is the user's
     turn_has_image: bool = False  # in the last user turn, or after it
     _image_excess: int = 0  # what its images weigh beyond what they cost
 
@@ -105,6 +106,8 @@ class History(msgspec.Struct):
                     ids.append(call.id)
                     if call.extra_content:
                         self.quirks.add("signed")
+        if messages:
+            self.opens_a_turn = messages[-1].role == "user"
         if not SHORT_IDS.fullmatch(joined := b"".join(ids)):
             self.quirks.add("long ids")
             if not PLAIN_IDS.fullmatch(joined):

@@ -29,7 +29,7 @@ class _Frame(NamedTuple):
 class Reader:
     def __init__(self) -> None:
         self._frames: deque[_Frame] = deque(maxlen=4)
-        self._histories: Recent[bytes, History] = Recent(16)  # by the hash of their messages
+        self._histories: Recent[bytes, History] = Recent(32)  # by the hash of their messages
 
     def read(self, body: bytes) -> ChatRequest:
         """The same as `ChatRequest.parse`."""
@@ -58,8 +58,13 @@ class Reader:
                 at, digest = end, hasher.digest()
                 known = digest if digest in self._histories else known
         hasher.update(unclosed[at:])
-        read = self._histories.pop(known).continued if known else History.read
-        history = self._histories[hasher.digest()] = read(messages)
+        earlier = self._histories.get(known)
+        # Hermes stores a turn's steps in another form than it sent them, so the next turn
+        # continues this one's opening.
+        if earlier and not earlier.opens_a_turn:
+            del self._histories[known]
+        history = earlier.continued(messages) if earlier else History.read(messages)
+        self._histories[hasher.digest()] = history
         return history
 
 

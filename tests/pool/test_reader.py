@@ -72,9 +72,25 @@ def test_a_key_that_stands_twice_has_its_last_value(twice):
         assert reader.read(body) == ChatRequest.parse(body)
 
 
-def test_a_conversation_is_read_whole_only_once(monkeypatch):
-    whole, read = [], History.read
-    monkeypatch.setattr(History, "read", lambda messages: whole.append(1) or read(messages))
+@pytest.fixture
+def whole(monkeypatch):
+    """The lists of messages that were read from their start."""
+    seen, read = [], History.read
+    monkeypatch.setattr(History, "read", lambda json: seen.append(bytes(json)) or read(json))
+    return seen
+
+
+async def test_a_conversation_of_hermes_is_read_whole_only_once(rig, whole):
+    steps = [{"tool": "terminal", "arguments": {"command": f"echo {n}"}} for n in range(2)]
+    for turn in (["-q", "first words"], ["-c", "-q", "second"], ["-c", "-q", "third"]):
+        rig.provider.set("alpha", script=[*steps, {"content": "done"}])
+        assert "done" in (await rig.world.hermes("chat", "-Q", *turn))[1]
+    sent = [seen.body["messages"] for seen in rig.provider.completions() if seen.body.get("tools")]
+    assert [len(messages) for messages in sent] == [*range(2, 19, 2)]
+    assert len([each for each in whole if len(each) > 5000]) == 1  # a title's request is short
+
+
+def test_each_conversation_is_read_whole_only_once(whole):
     reader, talks = Reader(), [[user("one")], [user("two")]]
     for step in range(5):
         for messages in talks:
