@@ -172,6 +172,10 @@ class Gateways:
     ) -> GatewayState:
         output = self._settings.folder("logs") / f"gateway-{home.profile}.log"
         output.unlink(missing_ok=True)
+        # After many starts, as in a crash loop, Hermes sleeps for up to five minutes before the
+        # next. This one was asked for, so the count begins again.
+        with suppress(OSError):
+            (home.path / "gateway-starts.log").unlink()
         complaint = await service.start() if service else ""
         child = None
         # A system service that we may not command comes back by itself. A user's does not.

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+import time
 
 import psutil
 import pytest
@@ -80,6 +81,12 @@ async def test_a_version_not_known_to_reload_is_restarted(world, monkeypatch):
     second = psutil.Process((await world.ctl("status")).data["gateway_pid"])
     assert second.pid != first
     assert (await world.ctl("brain", "stop")).code == 0 and not is_alive(second)
+
+
+async def test_a_start_after_a_crash_loop_does_not_wait_out_hermess_backoff(world):
+    world.env["HERMESCTL_GATEWAY_START_TIMEOUT"] = "40"
+    (world.home / "gateway-starts.log").write_text(f"{time.time()}\n" * 20)
+    assert (await world.ctl("brain", "start")).code == 0
 
 
 async def test_a_failed_start_shows_the_end_of_the_log(world):
