@@ -1,5 +1,6 @@
 """The last `config.yaml` that parsed, kept so that a broken one can be put right."""
 
+import os
 import shutil
 import time
 from pathlib import Path
@@ -19,10 +20,12 @@ class GoodConfigs:
 
     def keep(self, home: Home) -> None:
         """Copy the config as it is now. One that does not parse is a `Refusal`."""
+        saved_at = home.config_path.stat().st_ctime if home.config_path.exists() else 0
         document, copy = home.document(), self._copy(home)
         if document.data and document.text != read_text(copy):
             with locked(self._folder / "lock", 5, "The copy of the config is busy."):
                 write_atomically(copy, document.text)
+                os.utime(copy, (saved_at, saved_at))  # a change made meanwhile is newer
 
     def latest(self, home: Home) -> tuple[float, str] | None:
         """The newest good text and its time: our copy, or what our last change wrote."""

@@ -1,9 +1,15 @@
 """Each of the doctor's findings appears with a fix, and is gone once the fix is applied."""
 
+import asyncio
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
+from hermesctl import app
+from hermesctl.hermes.good_config import GoodConfigs
+from hermesctl.hermes.home import Homes
+from hermesctl.state.files import locked
 from tests.hermes_home import PINNED_JOB, write_jobs
 
 
@@ -60,3 +66,17 @@ async def test_a_spent_primary_is_offered_the_best_other_brain(world, provider):
     await world.ctl("brain", "test", "alpha")
     [finding] = [f for f in (await world.ctl("doctor")).data["findings"] if f["check"] == "keys"]
     assert "out of quota" in finding["text"] and finding["fix"].endswith("Use beta")
+
+
+async def test_a_copy_that_an_undo_overtook_is_not_restored(world):
+    await world.ctl("brain", "beta")
+    async with app.assembled(world.env) as parts:
+        keep = partial(parts.get(GoodConfigs).keep, parts.get(Homes).current())
+        with locked(world.own_home / "configs/lock", 1, "busy"):
+            keeping = asyncio.create_task(asyncio.to_thread(keep))
+            await asyncio.sleep(0.2)  # it has read the config, and waits to write its copy
+            await world.ctl("undo")
+        await keeping
+    world.config_path.write_text("model: [")
+    await world.ctl("doctor", "restore")
+    assert world.config()["model"]["provider"] == "custom:alpha"
