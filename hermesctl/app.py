@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from hermesctl.bot.chat import Chat
 from hermesctl.bot.control import ControlSocket
+from hermesctl.bot.keyboard import Keyboard
 from hermesctl.bot.outbox import Outbox
 from hermesctl.bot.platforms import Platforms
 from hermesctl.bot.talk import Window
@@ -142,8 +143,6 @@ async def run_command(environ: Mapping[str, str], request: Request) -> Printed:
         reply = terminal.parse(Line.from_argv(request.argv))
         if isinstance(reply, Call):
             if parts.get(Registry).commands[reply.command].local:
-                from hermesctl.bot.console import Keyboard
-
                 parts.provide(Prompts, parts.get(Keyboard))
             reply = await terminal.run(reply, request, say)
         return terminal.printed(reply, request)

@@ -13,7 +13,8 @@ from pathlib import Path
 from aiohttp import web
 
 from hermesctl import app
-from hermesctl.bot.console import Console, Keyboard
+from hermesctl.bot.console import Console
+from hermesctl.bot.keyboard import Keyboard
 from hermesctl.commands.setup import Prompts
 from hermesctl.fleet.http import Http
 from hermesctl.hermes import practice

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Literal
 
 from hermesctl import app
-from hermesctl.bot.console import Console, Keyboard
+from hermesctl.bot.console import Console
+from hermesctl.bot.keyboard import Keyboard
 from hermesctl.bot.terminal import Request
 from hermesctl.commands.service import own_service
 from hermesctl.commands.setup import Prompts

@@ -12,7 +12,8 @@ from prompt_toolkit.document import Document
 from rich.console import Console as Screen
 from rich.text import Text
 
-from hermesctl.bot.console import Console, Keyboard
+from hermesctl.bot.console import Console
+from hermesctl.bot.keyboard import Keyboard
 from hermesctl.bot.talk.commands import Commands
 from hermesctl.bot.talk.editor import Editor
 from hermesctl.bot.talk.view import SCHEMES, AnswerView, harmless
