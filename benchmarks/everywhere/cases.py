@@ -61,7 +61,7 @@ SCENES = [
     [Case("crons run morning digest", "morning digest ran", first="Running morning")],
     [Stage.fail_a_cron, Case("crons rerun", "morning digest ran", first="Running morning")],
     # The ledger
-    [Case("usage", "Usage today"), Case("usage month", "Usage in")],
+    [Case("usage", "Usage today", then_file=True), Case("usage month", "Usage in", then_file=True)],
     [Case("usage week --chart", "last 7 days", has_file=True)],
     [Case("usage csv month", "by day", has_file=True), Case("usage crons month", "Cron usage")],
     [Case("usage quota", "balance 7.50")],
@@ -181,13 +181,13 @@ SCENES = [
     ],
     ["skills import", Case("skills add {preview}", "Imported 1"), Case("skills", "greet"), "undo"],
     [Case("plugin install", "is installed"), Case("plugin uninstall", "is removed")],
+    [Case("service", "is not installed")],
     [Case("completion bash", "complete -o"), Case("completion after brain", "brain")],
 ]
 WITH_NO_PROCESS = [
     [Case("status", "Gateway"), Case("brain beta beta-small", "Switched to beta"), "undo"],
     [
         Case("service install", "now runs as a service"),
-        Case("service", "is running"),
         Case("service uninstall", "is removed"),
     ],
 ]

@@ -89,7 +89,7 @@ class Stage:
     async def _workers(self):
         world = self.world
         await hire(world, "ada", _ADA)
-        await world.ctl("delegate", "--wait", "say hello")
+        await world.shell("delegate", "--wait", "say hello")
         self.repo = Repo(world)
         self.repo.git("init", "-q", "--bare", str(world.folder / "remote"))
         self.repo.git("remote", "add", "origin", str(world.folder / "remote"))

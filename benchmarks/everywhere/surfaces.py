@@ -28,6 +28,7 @@ class Case:
     says: str  # in the reply only once the job is done
     first: str = ""  # it starts long work or waits for a person, so it is timed to these words
     has_file: bool = False  # a chat is timed until that arrives too
+    then_file: bool = False  # one follows in a chat, untimed
     typed: str = ""  # at its prompt
     program: tuple = (HERMESCTL,)
     starts: str = ""  # a program that would run for minutes: once it is up, Ctrl+C
@@ -68,6 +69,8 @@ class Chat:
         ended = await arrival(lambda event: case.says in self._content(event))
         if case.has_file:
             ended = await arrival(self._files)
+        if case.then_file:
+            await arrival(self._files)
         if case.first:
             ended = await arrival(lambda event: case.first in event.text)
         return ended - started
