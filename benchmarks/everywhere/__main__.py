@@ -3,6 +3,7 @@
     python -m benchmarks.everywhere [--all] [COMMAND…]
 
 Each is timed until its reply shows that the job is done. It prints the slowest, or those named.
+The first run builds what the tests cache: llama.cpp, torch, Whisper and a Piper voice.
 """
 
 import asyncio
@@ -94,7 +95,7 @@ async def main(names):
         ]
         row(f"The median case, of {len(COMMANDS)} commands", middles)
     for case in timed if names or "--all" in sys.argv else timed[:SLOWEST]:
-        marks = " *" * bool(case.first) + " †" * (case in cases(*WITH_NO_PROCESS))
+        marks = " *" * bool(case.first or case.asks) + " †" * (case in cases(*WITH_NO_PROCESS))
         row(case.line[:40] + marks, [[home.get((case, s)) for home in homes] for s in SURFACES])
     print("* To its first reply: it starts long work, or waits for a person. † With no process up.")
 

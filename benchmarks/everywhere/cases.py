@@ -99,7 +99,7 @@ SCENES = [
     ],
     [Case("catalog check", "Current: ")],
     [Case("scan open", "Started Antigravity", first="Opening")],
-    [Case("install tool", "This will run")],
+    [Case("install tool", "This will run", asks=True)],
     [Case("project", "shop"), Case("project shop", "shop"), "project none"],
     [Case("project remove shop", "shop"), Case("project add shop", "(edit files)"), "project none"],
     [Case("delegate --wait --in none say hello", "ada did it")],
@@ -148,7 +148,9 @@ SCENES = [
     # Evals and training
     [Case("eval ada --query hello --yes", "ada did it"), Case("eval scores", "1/1")],
     [
-        Case("rl batch --dataset prompts.jsonl --run-name r --backend ada", "1 passed", "to do"),
+        Case(
+            "rl batch --dataset prompts.jsonl --run-name r --backend ada", "1 passed", first="to do"
+        ),
         Stage.forget_runs,
     ],
     [

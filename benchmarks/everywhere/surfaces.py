@@ -27,6 +27,7 @@ class Case:
     line: str
     says: str  # in the reply only once the job is done
     first: str = ""  # it starts long work or waits for a person, so it is timed to these words
+    asks: bool = False  # it waits for a tap, so its question is all that is timed
     has_file: bool = False  # a chat is timed until that arrives too
     then_file: bool = False  # one follows in a chat, untimed
     typed: str = ""  # at its prompt
@@ -68,9 +69,9 @@ class Chat:
 
         ended = await arrival(lambda event: case.says in self._content(event))
         if case.has_file:
-            ended = await arrival(self._files)
+            ended = await arrival(self._has_own_file)
         if case.then_file:
-            await arrival(self._files)
+            await arrival(self._has_own_file)
         if case.first:
             ended = await arrival(lambda event: case.first in event.text)
         return ended - started
@@ -80,6 +81,9 @@ class Chat:
         return event.text + "".join(
             each.data.decode(errors="replace") for each in self._files(event)
         )
+
+    def _has_own_file(self, event):
+        return any(each.name != "reply.txt" for each in self._files(event))
 
     def _attached(self, case):
         """The file that a terminal is given by name."""
