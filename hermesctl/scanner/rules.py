@@ -13,7 +13,8 @@ Ranges = list[tuple[str, str]]
 OPENING = 4  # characters, blanks not counted
 INVISIBLE, FOREIGN = 0, 0x7F  # what these fold to
 _LEAD = 40  # characters between `only_after` and the match
-_TOKEN = re.compile(r"\\.|\[(?:\\.|[^]])+]|\(\?:|[a-z :'>]")
+_TOKEN = re.compile(r"\\.|\[(?:\\.|[^]])+]|\(\?:|.")
+_LETTERS = set("abcdefghijklmnopqrstuvwxyz:'>")
 _BLANKS = re.compile("[ \t\n][ \t\n]+")
 _PUNCTUATION = r"""(?:\s?[_,"'-]){0,2}"""
 
@@ -31,7 +32,6 @@ class Rule:
 class Rules:
     rules: list[Rule]  # one for each pattern, and then the one for invisible characters
     patterns: list[str]
-    first_words: list[str]  # every match begins with one, and none is shorter than an opening
     openings: dict[str, list[int]]  # the patterns that can begin with these characters
     folding: bytes  # by code point
     invisible: Ranges
@@ -51,23 +51,22 @@ def _one_blank(run: re.Match[str]) -> str:
 def load() -> Rules:
     data = tomllib.loads(Path(__file__).with_name("rules.toml").read_text("utf-8"))
     words, characters = data["words"], data["characters"]
-    rules, patterns, first_words = [], [], []
+    rules, patterns = [], []
     openings: dict[str, list[int]] = defaultdict(list)
     for number, rule in enumerate(data["rule"]):
         unless, after = (_expanded(rule.get(key, ""), words) for key in ("unless", "unless_after"))
-        verb = _spaced(_expanded(rule.get("only_after", ""), words))
-        lead = verb and rf"\b(?:{verb})\b[^.!?\n]{{0,{_LEAD}}}\Z"
+        verb = _spaced(_expanded(rule.get("only_after", ""), words), opening=True)
+        between = "" if verb.endswith("$") else rf"\b[^.!?\n]{{0,{_LEAD}}}\Z"
+        lead = verb and rf"\b(?:{verb}){between}"
         rules.append(Rule(rule["name"], rule["severity"], unless, after, lead))
         firsts = re.sub(r"\s", "", rule["first"]).split("|")
         spaced = "|".join(r"\s?".join(map(re.escape, first)) for first in firsts)
         patterns.append(f"(?:{spaced})(?:{_spaced(_expanded(rule['then'], words))})")
-        first_words += (padded := [each for first in firsts for each in _padded(first)])
-        for opening in {each[:OPENING] for each in padded}:
+        for opening in {each[:OPENING] for first in firsts for each in _padded(first)}:
             openings[opening].append(number)
     return Rules(
         rules=[*rules, Rule("invisible_unicode", "medium")],
         patterns=patterns,
-        first_words=first_words,
         openings=dict(openings),
         folding=_folding(characters),
         invisible=_ranges(characters["invisible"]),
@@ -84,11 +83,21 @@ def _expanded(pattern: str, words: dict[str, str]) -> str:
     return re.sub(r"\{([a-z_]+)}", entry, pattern.replace("\n", ""))
 
 
-def _spaced(pattern: str) -> str:
+def _spaced(pattern: str, opening: bool = False) -> str:
+    """If it is an `opening`, no blank leads its first letters: `re` then finds them much sooner."""
+    groups = [opening]  # for each open group, whether the pattern can begin with it
+
     def loosened(token: re.Match[str]) -> str:
-        if token[0] == " ":
+        nonlocal opening
+        text, was_opening = token[0], opening
+        if text == "(?:":
+            groups.append(opening)
+        elif text == ")":
+            groups.pop()
+        opening = text in ("(?:", "|") and groups[-1]
+        if text == " ":
             return f"(?:{_PUNCTUATION})"
-        return rf"\s?{token[0]}" if len(token[0]) == 1 else token[0]
+        return rf"\s?{text}" if text in _LETTERS and not was_opening else text
 
     return _TOKEN.sub(loosened, pattern)
 

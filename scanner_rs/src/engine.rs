@@ -1,21 +1,25 @@
 //! The sieve finds the places where a rule could begin. A lazy DFA reads on from those alone.
 
+use std::collections::BTreeSet;
+use std::error::Error;
 use std::sync::{Mutex, PoisonError};
 
 use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
-use regex_automata::nfa::thompson;
+use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_automata::util::{start, syntax};
 use regex_automata::{Anchored, MatchKind};
 
 use crate::folding::{Folded, is_blank, next_byte};
-use crate::sieve::{BLOCK, SHORT, Sieve, begins, ones};
+use crate::prefixes::prefixes;
+use crate::sieve::{SHORT, Sieve, begins, keep};
 
 /// A match ends before its opening has come up this many more times, which keeps time linear.
 const REPEATS: usize = 3;
-/// No match is cut short this early, so these steps need not count repeats.
-const FIRST_STEPS: usize = REPEATS * SHORT;
-const BATCH: usize = u64::BITS as usize;
+/// How far walks go together. It is more than the gaps that most rules allow.
+const FIRST_STEPS: usize = 128;
+/// How many walks are gathered before they set out.
+const BATCH: usize = 1 << 10;
 const NEVER_GIVES_UP: &str = "a lazy DFA with no quit bytes and no clearing limit cannot fail";
 
 pub struct Engine {
@@ -30,22 +34,31 @@ fn opening(folded: &[u8]) -> impl Iterator<Item = &u8> {
 }
 
 impl Engine {
-    pub fn new(patterns: &[String], words: &[String], reach: usize) -> Result<Self, String> {
-        if patterns.len() > 64 || words.iter().any(|word| word.len() < SHORT) {
-            return Err("there may be 64 patterns, and a first word needs four bytes".into());
+    pub fn new(
+        patterns: &[String],
+        openings: &[String],
+        reach: usize,
+    ) -> Result<Self, Box<dyn Error>> {
+        let syntax = syntax::Config::new().unicode(false).utf8(false);
+        let patterns = syntax::parse_many_with(patterns, &syntax)?;
+        let prefixes: Vec<_> = patterns.iter().flat_map(prefixes).collect();
+        if prefixes.iter().any(|each| each.len() < 2)
+            || openings.iter().any(|each| each.len() != SHORT)
+        {
+            return Err("a pattern must begin with a word, and an opening have four bytes".into());
         }
-        let dfa = DFA::builder()
-            .configure(
-                DFA::config()
-                    .match_kind(MatchKind::All)
-                    .cache_capacity(16 << 20),
-            )
-            .syntax(syntax::Config::new().unicode(false).utf8(false))
-            .thompson(thompson::Config::new().utf8(false))
-            .build_many(patterns)
-            .map_err(|error| format!("{error:?}"))?;
+        let config = thompson::Config::new()
+            .utf8(false)
+            .which_captures(WhichCaptures::None);
+        let nfa = thompson::Compiler::new()
+            .configure(config)
+            .build_many_from_hir(&patterns)?;
+        let config = DFA::config()
+            .match_kind(MatchKind::All)
+            .cache_capacity(32 << 20);
+        let dfa = DFA::builder().configure(config).build_from_nfa(nfa)?;
         Ok(Self {
-            sieve: Sieve::new(words),
+            sieve: Sieve::new(openings, &prefixes),
             cache: Mutex::new(dfa.create_cache()),
             dfa,
             reach,
@@ -55,46 +68,54 @@ impl Engine {
     /// The rule after the last pattern stands for an invisible character.
     pub fn hits(&self, text: &Folded) -> Vec<(usize, usize)> {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        let (folded, invisible) = (&text.bytes[..], self.dfa.pattern_len());
+        let (folded, invisible) = (text.bytes(), self.dfa.pattern_len());
         let mut hits: Vec<_> = text.strays.iter().map(|&at| (at, invisible)).collect();
-        let (mut passed, mut count) = ([0; BATCH + BLOCK], 0);
-        for start in (0..folded.len()).step_by(BLOCK) {
-            count += self.sieve.sift(folded, start, &mut passed[count..]);
-            let is_last = start + BLOCK >= folded.len();
-            while count >= if is_last { 1 } else { BATCH } {
-                let batch = &passed[count.saturating_sub(BATCH)..count];
-                for at in ones(self.surviving(folded, batch, &mut cache)).map(|n| batch[n]) {
-                    hits.extend(ones(self.matching(&folded[at..], &mut cache)).map(|n| (at, n)));
-                }
-                count -= batch.len();
+        let mut walk = |offsets: &mut Vec<usize>| {
+            for at in self.surviving(folded, offsets, &mut cache) {
+                hits.extend(
+                    self.matching(&folded[at..], &mut cache)
+                        .iter()
+                        .map(|&rule| (at, rule)),
+                );
             }
-        }
+            offsets.clear();
+        };
+        let mut passed = Vec::new();
+        self.sieve.sift(text, |start, offsets| {
+            passed.extend(offsets.iter().map(|&at| start + usize::from(at)));
+            if passed.len() >= BATCH {
+                walk(&mut passed);
+            }
+        });
+        walk(&mut passed);
         hits.sort_unstable();
         hits
     }
 
-    /// A bit for each offset but those from which the DFA soon dies, as it does from most. They
+    /// The offsets but those from which the DFA soon dies, as it does from nearly all. The walks
     /// take each step together, so that no step waits for the one before it.
-    fn surviving(&self, folded: &[u8], offsets: &[usize], cache: &mut Cache) -> u64 {
-        let mut walks = [(0, self.start(cache)); BATCH];
-        for (walk, &at) in walks.iter_mut().zip(offsets) {
-            walk.0 = at;
-        }
-        let (mut alive, clearings) = (u64::MAX >> (BATCH - offsets.len()), cache.clear_count());
+    fn surviving(&self, folded: &[u8], offsets: &[usize], cache: &mut Cache) -> Vec<usize> {
+        let state = self.start(cache);
+        // Each has where it began, where it is, and its state.
+        let mut walks: Vec<_> = offsets.iter().map(|&at| (at, at, state)).collect();
+        let (mut walks, mut survivors) = (&mut walks[..], Vec::new());
+        let clearings = cache.clear_count();
         for _ in 0..FIRST_STEPS {
-            for index in ones(alive) {
-                let (mut at, state) = walks[index];
-                if at < folded.len() && !state.is_match() {
-                    let state = self.step(cache, state, next_byte(folded, &mut at));
-                    if cache.clear_count() != clearings {
-                        return alive; // the other walks' states are gone
-                    }
-                    walks[index] = (at, state);
-                    alive &= !(u64::from(state.is_dead()) << index);
+            walks = keep(walks, |(start, at, state)| {
+                // A cache that was cleared has lost the states, so `matching` must decide.
+                if *at == folded.len() || state.is_match() || cache.clear_count() != clearings {
+                    survivors.push(*start);
+                    return false;
                 }
+                *state = self.step(cache, *state, next_byte(folded, at));
+                !state.is_dead()
+            });
+            if walks.is_empty() {
+                break;
             }
         }
-        alive
+        survivors.extend(walks.iter().map(|walk| walk.0));
+        survivors
     }
 
     fn start(&self, cache: &mut Cache) -> LazyStateID {
@@ -111,10 +132,10 @@ impl Engine {
             .expect(NEVER_GIVES_UP)
     }
 
-    /// A bit for each pattern that matches at the start of `folded`.
-    fn matching(&self, folded: &[u8], cache: &mut Cache) -> u64 {
+    /// The patterns that match at the start of `folded`.
+    fn matching(&self, folded: &[u8], cache: &mut Cache) -> BTreeSet<usize> {
         let mut state = self.start(cache);
-        let (mut matched, mut repeats, mut at) = (0, 0, 0);
+        let (mut matched, mut repeats, mut at) = (BTreeSet::new(), 0, 0);
         for _ in 0..self.reach {
             if at == folded.len() {
                 break;
@@ -129,21 +150,18 @@ impl Engine {
             if state.is_dead() {
                 return matched;
             }
-            matched |= self.patterns(state, cache);
+            self.note(state, cache, &mut matched);
         }
         state = self.dfa.next_eoi_state(cache, state).expect(NEVER_GIVES_UP);
-        matched | self.patterns(state, cache)
+        self.note(state, cache, &mut matched);
+        matched
     }
 
     #[inline(always)]
-    fn patterns(&self, state: LazyStateID, cache: &Cache) -> u64 {
-        let count = if state.is_match() {
-            self.dfa.match_len(cache, state)
-        } else {
-            0
-        };
-        (0..count).fold(0, |bits, n| {
-            bits | 1 << self.dfa.match_pattern(cache, state, n).as_u32()
-        })
+    fn note(&self, state: LazyStateID, cache: &Cache, matched: &mut BTreeSet<usize>) {
+        if state.is_match() {
+            let pattern = |index| self.dfa.match_pattern(cache, state, index).as_usize();
+            matched.extend((0..self.dfa.match_len(cache, state)).map(pattern));
+        }
     }
 }

@@ -1,5 +1,14 @@
 //! Turns a text into one byte for each character, so that an offset here is one in Python too.
 
+use fearless_simd::{Level, dispatch, prelude::*, u8x64};
+
+/// The bytes in one vector.
+pub const BLOCK: usize = 64;
+/// How much is sifted at once. It stays in the processor's cache from one pass to the next.
+pub const STRETCH: usize = 1 << 11;
+/// Lets the sieve read a whole stretch and a little more, wherever the text ends.
+pub const PADDING: usize = STRETCH + BLOCK;
+
 /// The blanks, weakest first. They differ only in bits that `SAME_BLANKS` clears.
 const INVISIBLE: u8 = 0x00;
 const WIDTHLESS: u8 = 0x20;
@@ -38,13 +47,31 @@ pub fn next_byte(folded: &[u8], at: &mut usize) -> u8 {
     AS_SEEN[usize::from(byte)]
 }
 
-#[derive(Default)]
 pub struct Folded {
-    pub bytes: Vec<u8>,
+    /// One blank, the text, and then `PADDING` blanks.
+    pub padded: Vec<u8>,
     /// The offsets of invisible characters that no script needs.
     pub strays: Vec<usize>,
     /// The code point before those that are appended next.
     last: u32,
+}
+
+impl Folded {
+    pub fn of_length(length: usize) -> Self {
+        Self {
+            padded: vec![0; 1 + length + PADDING],
+            strays: Vec::new(),
+            last: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.padded.len() - 1 - PADDING
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.padded[1..][..self.len()]
+    }
 }
 
 pub struct Folding {
@@ -66,21 +93,33 @@ impl Folding {
     }
 
     pub fn of_ascii(&self, text: &[u8]) -> Folded {
-        let table = &self.table[..256];
-        let bytes = text.iter().map(|&byte| table[usize::from(byte)]).collect();
-        Folded {
-            bytes,
-            ..Folded::default()
+        let mut folded = Folded::of_length(text.len());
+        let (blocks, rest) = text.as_chunks::<BLOCK>();
+        let (whole, tail) = folded.padded[1..].split_at_mut(text.len() - rest.len());
+        dispatch!(Level::new(), simd => {
+            let low = u8x64::from_slice(simd, &self.table[..BLOCK]);
+            let high = u8x64::from_slice(simd, &self.table[BLOCK..2 * BLOCK]);
+            for (block, place) in blocks.iter().zip(whole.chunks_exact_mut(BLOCK)) {
+                low.concat_swizzle_dyn(high, u8x64::from_slice(simd, block)).store_slice(place);
+            }
+        });
+        for (&byte, place) in rest.iter().zip(tail) {
+            *place = self.table[usize::from(byte)];
         }
+        folded
     }
 
-    pub fn append(&self, codes: &[u32], folded: &mut Folded) {
+    pub fn write(&self, codes: &[u32], start: usize, folded: &mut Folded) {
         const LAST: usize = char::MAX as usize;
-        let (start, table) = (folded.bytes.len(), &self.table[..=LAST]);
-        let fold = |&code: &u32| table[LAST.min(code as usize)]; // `min` spares a branch
-        folded.bytes.extend(codes.iter().map(fold));
+        let (places, table) = (
+            &mut folded.padded[1 + start..][..codes.len()],
+            &self.table[..=LAST],
+        );
+        for (&code, place) in codes.iter().zip(&mut *places) {
+            *place = table[LAST.min(code as usize)]; // `min` spares a branch
+        }
         let before = |at: usize| *codes[..at].last().unwrap_or(&folded.last);
-        for at in memchr::memchr_iter(INVISIBLE, &folded.bytes[start..]) {
+        for at in memchr::memchr_iter(INVISIBLE, places) {
             if !self.joins(before(at), codes[at]) {
                 folded.strays.push(start + at);
             }

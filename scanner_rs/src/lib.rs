@@ -3,11 +3,13 @@
 
 mod engine;
 mod folding;
+mod prefixes;
 mod sieve;
 mod text;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use folding::{Folded, Folding};
 use text::Text;
@@ -24,10 +26,11 @@ impl Engine {
     #[new]
     fn new(rules: &Bound<'_, PyAny>) -> PyResult<Self> {
         let patterns: Vec<String> = rules.getattr("patterns")?.extract()?;
-        let words: Vec<String> = rules.getattr("first_words")?.extract()?;
-        let engine = engine::Engine::new(&patterns, &words, rules.getattr("reach")?.extract()?);
+        let openings = rules.getattr("openings")?.cast_into::<PyDict>()?;
+        let openings: Vec<String> = openings.keys().extract()?;
+        let engine = engine::Engine::new(&patterns, &openings, rules.getattr("reach")?.extract()?);
         Ok(Self {
-            engine: engine.map_err(PyValueError::new_err)?,
+            engine: engine.map_err(|error| PyValueError::new_err(error.to_string()))?,
             folding: Folding::new(
                 rules.getattr("folding")?.extract()?,
                 rules.getattr("joiners")?.extract()?,
@@ -40,9 +43,10 @@ impl Engine {
         if let Some(ascii) = text::ascii(text)? {
             return Ok(py.detach(|| self.engine.hits(&self.folding.of_ascii(ascii))));
         }
-        let mut folded = Folded::default();
-        folded.bytes.reserve(text.code_point_len()?);
-        text::in_pieces(text, |codes| self.folding.append(codes, &mut folded))?;
+        let mut folded = Folded::of_length(text.code_point_len()?);
+        text::in_pieces(text, |start, codes| {
+            self.folding.write(codes, start, &mut folded)
+        })?;
         Ok(py.detach(|| self.engine.hits(&folded)))
     }
 }
@@ -53,7 +57,7 @@ fn estimate_tokens(text: &Text) -> PyResult<usize> {
     let mut extra_bytes = 0;
     if text::ascii(text)?.is_none() {
         let extra = |&code: &u32| char::from_u32(code).map_or(0, |each| each.len_utf8() - 1);
-        text::in_pieces(text, |codes| {
+        text::in_pieces(text, |_, codes| {
             extra_bytes += codes.iter().map(extra).sum::<usize>()
         })?;
     }

@@ -1,115 +1,168 @@
-//! Rules out nearly every position of a folded text. It finds where words begin, a block at a time,
-//! and looks up the bytes at each in a table of hashes, with hardly a branch.
+//! Rules out nearly every position of a folded text, in three passes: it lists where words begin,
+//! keeps those whose first bytes open a rule, and of them those that go on as a match would.
 
-use crate::folding::SAME_BLANKS;
+use fearless_simd::{Level, dispatch, mask8x64, prelude::*, u8x16, u8x64};
 
-pub const BLOCK: usize = 64;
-/// How many bytes are looked up: everywhere, and then again where a long word may stand.
+use crate::folding::{BLOCK, Folded, PADDING, SAME_BLANKS, STRETCH};
+use crate::prefixes::{LONG, PUNCTUATION};
+
+/// The bytes of an opening.
 pub const SHORT: usize = 4;
-const LONG: usize = 7;
-/// A block, with the byte before it and enough after it for a `u64`.
-const FRAME: usize = 1 + BLOCK + 8;
 
-/// A set of byte strings of one length, kept as one bit of the table and with a hash of its own.
-#[derive(Clone, Copy)]
-struct Set {
-    bit: u8,
-    length: usize,
-    factor: u64,
-}
+/// A prefix is cut to the longest of these that it fills, since each costs a look-up.
+const LENGTHS: [usize; 5] = [2, 4, 5, 6, LONG];
 
-const OPENINGS: Set = Set {
-    bit: 0,
-    length: SHORT,
-    factor: 0x9e37_79b9_7f4a_7c15,
-};
-const SHORT_WORDS: Set = Set {
-    bit: 1,
-    length: SHORT,
-    factor: 0xbf58_476d_1ce4_e5b9,
-};
-const LONG_WORDS: Set = Set {
-    bit: 2,
-    length: LONG,
-    factor: 0x94d0_49bb_1331_11eb,
-};
+/// A set of strings of up to eight bytes, which holds a few others by mistake. It has a bit for
+/// each hash, so as to stay in the processor's nearest cache.
+struct Hashes<const WORDS: usize>(Box<[u32; WORDS]>);
 
-impl Set {
+impl<const WORDS: usize> Hashes<WORDS> {
+    fn new() -> Self {
+        Self(Box::new([0; WORDS]))
+    }
+
     /// All blanks hash alike.
-    fn hash(self, bytes: [u8; 8]) -> usize {
-        let mask = u64::from_le_bytes([SAME_BLANKS; 8]) >> (64 - 8 * self.length);
-        ((u64::from_le_bytes(bytes) & mask).wrapping_mul(self.factor) >> 48) as usize
+    #[inline(always)]
+    fn hash(bytes: [u8; 8], length: usize) -> usize {
+        let mask = u64::from_le_bytes([SAME_BLANKS; 8]) >> (64 - 8 * length);
+        let product = (u64::from_le_bytes(bytes) & mask).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (product >> (64 - (32 * WORDS).ilog2())) as usize
+    }
+
+    fn insert(&mut self, string: &[u8]) {
+        let bytes = std::array::from_fn(|at| *string.get(at).unwrap_or(&0));
+        let hash = Self::hash(bytes, string.len());
+        self.0[hash / 32] |= 1 << (hash % 32);
+    }
+
+    #[inline(always)]
+    fn has(&self, bytes: [u8; 8], length: usize) -> bool {
+        let hash = Self::hash(bytes, length);
+        self.0[hash / 32] >> (hash % 32) & 1 != 0
     }
 }
 
 pub struct Sieve {
-    table: Box<[u8; 1 << 16]>,
     /// What the first byte of every match lies between.
     initials: (u8, u8),
+    openings: Hashes<4096>,
+    prefixes: Hashes<16384>,
 }
 
 impl Sieve {
-    /// Every match begins with one of the `words`, each of `SHORT` bytes or more.
-    pub fn new(words: &[String]) -> Self {
-        let (mut table, mut initials) = (Box::new([0; 1 << 16]), (u8::MAX, 0));
-        for word in words.iter().map(String::as_bytes) {
-            initials = (initials.0.min(word[0]), initials.1.max(word[0]));
+    /// Each of the `openings` has `SHORT` bytes, and each prefix two or more.
+    pub fn new(openings: &[String], prefixes: &[Vec<u8>]) -> Self {
+        let mut sieve = Self {
+            initials: (u8::MAX, 0),
+            openings: Hashes::new(),
+            prefixes: Hashes::new(),
+        };
+        for opening in openings.iter().map(String::as_bytes) {
+            let (low, high) = sieve.initials;
+            sieve.initials = (low.min(opening[0]), high.max(opening[0]));
             // Each way to set blanks among its bytes: a bit for each place that takes one of them.
-            for places in (1..1 << LONG).step_by(2) {
-                let mut spaced = [0; 8];
-                for (place, &byte) in ones(places).zip(word) {
+            for places in (1..1 << SHORT).step_by(2) {
+                let mut spaced = [0; SHORT];
+                for (place, &byte) in ones(places).zip(opening) {
                     spaced[place] = byte;
                 }
-                let words = if word.len() < LONG {
-                    SHORT_WORDS
-                } else {
-                    LONG_WORDS
-                };
-                for set in [OPENINGS, words] {
-                    table[set.hash(spaced)] |= 1 << set.bit;
-                }
+                sieve.openings.insert(&spaced);
             }
         }
-        Self { table, initials }
+        for prefix in prefixes {
+            let length = LENGTHS.into_iter().rfind(|&length| length <= prefix.len());
+            sieve.prefixes.insert(&prefix[..length.expect("two bytes")]);
+        }
+        sieve
     }
 
-    /// Writes the offsets in the block at `start` where a match may begin, and counts them.
-    #[inline(always)]
-    pub fn sift(&self, folded: &[u8], start: usize, passed: &mut [usize]) -> usize {
-        let (from, mut padded) = (start.saturating_sub(1), None);
-        let frame = match folded[from..].first_chunk::<FRAME>() {
-            Some(frame) if start > 0 => frame,
-            _ => {
-                let frame = padded.insert([0; FRAME]);
-                let known = &folded[from..folded.len().min(start + FRAME - 1)];
-                frame[from + 1 - start..][..known.len()].copy_from_slice(known);
-                frame
-            }
-        };
-        let is_in = |set: Set, at: usize| {
-            self.table[set.hash(std::array::from_fn(|next| frame[1 + at + next]))] >> set.bit & 1
-        };
-        let openings = ones(self.word_starts(frame))
-            .fold(0, |bits, at| bits | u64::from(is_in(OPENINGS, at)) << at);
-        ones(openings).fold(0, |count, at| {
-            passed[count] = start + at;
-            count + usize::from(is_in(SHORT_WORDS, at) | is_in(LONG_WORDS, at))
-        })
+    /// Hands over the offsets where a match may begin, a stretch of the text at a time.
+    pub fn sift(&self, text: &Folded, mut take: impl FnMut(usize, &[u16])) {
+        let mut offsets = [0; STRETCH];
+        for start in (0..text.len()).step_by(STRETCH) {
+            let length = STRETCH.min(text.len() - start);
+            let frame: &[u8; PADDING] = text.padded[start..].first_chunk().expect("padding");
+            // The remainder changes nothing, but spares a check of the bounds.
+            let from = |at: u16| {
+                frame[1 + usize::from(at) % STRETCH..]
+                    .first_chunk()
+                    .expect("padding")
+            };
+            let count = dispatch!(Level::new(), simd => {
+                let count = self.word_starts(simd, frame, length, &mut offsets);
+                let opened = keep(&mut offsets[..count], #[inline(always)] |at| self.opens(from(*at)));
+                keep(opened, #[inline(always)] |at| self.goes_on(simd, from(*at))).len()
+            });
+            take(start, &offsets[..count]);
+        }
     }
 
-    /// A bit for each byte of the block that could be an initial and is not inside a word.
+    /// Lists and counts the bytes that could be an initial and are not inside a word. The `frame`
+    /// begins one byte early.
     #[inline(always)]
-    fn word_starts(&self, frame: &[u8; FRAME]) -> u64 {
-        let (low, high) = self.initials;
-        let flags: [u8; BLOCK] = std::array::from_fn(|at| {
-            let (before, byte) = (frame[at], frame[at + 1]);
-            u8::from((low <= byte) & (byte <= high) & begins(before, byte))
-        });
-        // The product gathers eight flags in its top byte.
-        (flags.as_chunks().0.iter().rev()).fold(0, |bits, &eight| {
-            bits << 8 | u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
-        })
+    fn word_starts<S: Simd>(
+        &self,
+        simd: S,
+        frame: &[u8],
+        length: usize,
+        offsets: &mut [u16; STRETCH],
+    ) -> usize {
+        let lanes = u8x64::from_fn(simd, |lane| lane as u8);
+        let mut count = 0;
+        for at in (0..length).step_by(BLOCK) {
+            let before = u8x64::from_slice(simd, &frame[at..][..BLOCK]);
+            let bytes = u8x64::from_slice(simd, &frame[at + 1..][..BLOCK]);
+            let inside = between(before, (b'a', b'z')) & between(bytes, (b'a', b'z'));
+            let starts = between(bytes, self.initials) & !inside;
+            let (low, high) = lanes.compress(starts).widen();
+            let (first, second) = offsets[count..][..BLOCK].split_at_mut(BLOCK / 2);
+            (low + at as u16).store_slice(first);
+            (high + at as u16).store_slice(second);
+            count += starts.to_bitmask().count_ones() as usize;
+        }
+        count
     }
+
+    #[inline(always)]
+    fn opens(&self, bytes: &[u8; 16]) -> bool {
+        self.openings
+            .has(std::array::from_fn(|at| bytes[at]), SHORT)
+    }
+
+    /// Whether the bytes, without blanks and punctuation, begin with a prefix or are too few to tell.
+    #[inline(always)]
+    fn goes_on<S: Simd>(&self, simd: S, bytes: &[u8; 16]) -> bool {
+        let bytes = u8x16::from_slice(simd, bytes);
+        let mut wanted = (bytes & SAME_BLANKS).simd_ne(0);
+        for mark in PUNCTUATION {
+            wanted &= bytes.simd_ne(mark);
+        }
+        let packed = bytes.compress(wanted);
+        let bare = std::array::from_fn(|at| packed[at]);
+        LENGTHS
+            .into_iter()
+            .fold(bare[LONG - 1] == 0, |found, length| {
+                found | self.prefixes.has(bare, length)
+            })
+    }
+}
+
+#[inline(always)]
+fn between<S: Simd>(bytes: u8x64<S>, (low, high): (u8, u8)) -> mask8x64<S> {
+    (bytes - low).simd_le(high - low)
+}
+
+/// `retain_mut` without a branch, which the processor would often guess wrong.
+#[inline(always)]
+pub fn keep<T: Copy>(items: &mut [T], mut wanted: impl FnMut(&mut T) -> bool) -> &mut [T] {
+    let mut count = 0;
+    for index in 0..items.len() {
+        let mut item = items[index];
+        let is_wanted = wanted(&mut item);
+        items[count] = item;
+        count += usize::from(is_wanted);
+    }
+    &mut items[..count]
 }
 
 /// Whether `byte` is not inside a word.
@@ -118,7 +171,7 @@ pub fn begins(before: u8, byte: u8) -> bool {
 }
 
 /// The numbers of the bits that are set.
-pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
         bits &= bits - 1;

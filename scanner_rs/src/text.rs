@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyString};
 
 /// Small enough to stay in the processor's cache.
-const PIECE: usize = 1 << 12;
+const PIECE: usize = 1 << 13;
 
 pub type Text<'py> = Bound<'py, PyString>;
 
@@ -23,8 +23,8 @@ pub fn slice<'py>(text: &Text<'py>, start: usize, end: usize) -> PyResult<Text<'
     Ok(text.get_item(range)?.cast_into()?)
 }
 
-/// Hands over the code points, a piece at a time.
-pub fn in_pieces(text: &Text, mut take: impl FnMut(&[u32])) -> PyResult<()> {
+/// Hands over the code points, a piece at a time, each with its offset.
+pub fn in_pieces(text: &Text, mut take: impl FnMut(usize, &[u32])) -> PyResult<()> {
     let length = text.code_point_len()?;
     let mut codes = vec![0; length.min(PIECE)];
     for start in (0..length).step_by(PIECE) {
@@ -38,7 +38,7 @@ pub fn in_pieces(text: &Text, mut take: impl FnMut(&[u32])) -> PyResult<()> {
         if unsafe { PyUnicode_AsUCS4(piece.as_ptr(), codes.as_mut_ptr(), room, 0) }.is_null() {
             return Err(PyErr::fetch(text.py()));
         }
-        take(&codes[..PIECE.min(length - start)]);
+        take(start, &codes[..PIECE.min(length - start)]);
     }
     Ok(())
 }
