@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -15,7 +16,14 @@ class Engine:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._pattern = cache(lambda number: re.compile(rules.patterns[number], re.ASCII))
-        self._opening = re.compile(rf"(?:(?<![a-z])|(?![a-z]))(?=({_tree(rules.openings)}))")
+        # Each takes up a character first, which lets `re` skip ahead to the next such one.
+        words = [each for each in rules.openings if each[0].isalpha()]
+        marks = rules.openings.keys() - words
+        initials = re.escape("".join({each[0] for each in marks}))
+        self._openings = [
+            re.compile(f"[^a-z](?=({_tree(words)}))"),
+            re.compile(f"[{initials}](?<=(?=({_tree(marks)})).)"),
+        ]
         needed = "|".join(f"{_any_of(after)}{_any_of(these)}" for these, after in rules.joiners)
         self._invisible = re.compile(f"{_any_of(rules.invisible)}(?<!{needed})")
 
@@ -30,16 +38,17 @@ class Engine:
         return sorted(hits)
 
     def _matches(self, folded: str) -> Iterator[tuple[int, int]]:
-        starts: dict[str, list[int]] = {}
-        for found in self._opening.finditer(folded):
-            starts.setdefault("".join(found[1].split()), []).append(found.start())
+        starts: dict[str, list[int]] = defaultdict(list)
+        for pattern in self._openings:
+            for found in pattern.finditer(" " + folded):
+                starts["".join(found[1].split())].append(found.start(1) - 1)
         for opening, offsets in starts.items():
-            ends = offsets[_REPEATS:] + [len(folded)] * _REPEATS
+            limits = [start + self._rules.reach for start in offsets]
+            ends = [*map(min, offsets[_REPEATS:], limits), *limits[-_REPEATS:]]
             for number in self._rules.openings[opening]:
-                match = self._pattern(number).match
-                for start, end in zip(offsets, ends, strict=False):
-                    if match(folded, start, min(end, start + self._rules.reach)):
-                        yield start, number
+                tried = map(self._pattern(number).match, itertools.repeat(folded), offsets, ends)
+                for start in itertools.compress(offsets, tried):
+                    yield start, number
 
     def _located(
         self, matches: list[tuple[int, int]], folded: str, text: str
