@@ -18,6 +18,8 @@ use crate::sieve::{SHORT, Sieve, begins, keep};
 const REPEATS: usize = 3;
 /// How far walks go together. It is more than the gaps that most rules allow.
 const FIRST_STEPS: usize = 128;
+/// The steps in a turn.
+const STRIDE: usize = 4;
 /// How many walks are gathered before they set out.
 const BATCH: usize = 1 << 10;
 const NEVER_GIVES_UP: &str = "a lazy DFA with no quit bytes and no clearing limit cannot fail";
@@ -71,16 +73,13 @@ impl Engine {
         let (folded, invisible) = (text.bytes(), self.dfa.pattern_len());
         let mut hits: Vec<_> = text.strays.iter().map(|&at| (at, invisible)).collect();
         let mut walk = |offsets: &mut Vec<usize>| {
-            for at in self.surviving(folded, offsets, &mut cache) {
-                hits.extend(
-                    self.matching(&folded[at..], &mut cache)
-                        .iter()
-                        .map(|&rule| (at, rule)),
-                );
+            for at in self.surviving(text, offsets, &mut cache) {
+                let rules = self.matching(&folded[at..], &mut cache);
+                hits.extend(rules.into_iter().map(|rule| (at, rule)));
             }
             offsets.clear();
         };
-        let mut passed = Vec::new();
+        let mut passed = Vec::with_capacity(BATCH / 8);
         self.sieve.sift(text, |start, offsets| {
             passed.extend(offsets.iter().map(|&at| start + usize::from(at)));
             if passed.len() >= BATCH {
@@ -93,21 +92,27 @@ impl Engine {
     }
 
     /// The offsets but those from which the DFA soon dies, as it does from nearly all. The walks
-    /// take each step together, so that no step waits for the one before it.
-    fn surviving(&self, folded: &[u8], offsets: &[usize], cache: &mut Cache) -> Vec<usize> {
-        let state = self.start(cache);
+    /// take turns, so that the processor can work on several at once.
+    fn surviving(&self, text: &Folded, offsets: &[usize], cache: &mut Cache) -> Vec<usize> {
+        let (padded, length, state) = (&text.padded[1..], text.len(), self.start(cache));
         // Each has where it began, where it is, and its state.
         let mut walks: Vec<_> = offsets.iter().map(|&at| (at, at, state)).collect();
         let (mut walks, mut survivors) = (&mut walks[..], Vec::new());
         let clearings = cache.clear_count();
-        for _ in 0..FIRST_STEPS {
+        for _ in 0..FIRST_STEPS / STRIDE {
             walks = keep(walks, |(start, at, state)| {
-                // A cache that was cleared has lost the states, so `matching` must decide.
-                if *at == folded.len() || state.is_match() || cache.clear_count() != clearings {
+                // A cache that was cleared has lost the state.
+                let mut survives = cache.clear_count() != clearings;
+                if !survives {
+                    for _ in 0..STRIDE {
+                        *state = self.step(cache, *state, next_byte(padded, at));
+                        survives |= state.is_match();
+                    }
+                }
+                if survives || *at > length {
                     survivors.push(*start);
                     return false;
                 }
-                *state = self.step(cache, *state, next_byte(folded, at));
                 !state.is_dead()
             });
             if walks.is_empty() {

@@ -15,6 +15,8 @@ const WIDTHLESS: u8 = 0x20;
 const SPACE: u8 = 0x80;
 const LINE_END: u8 = 0xa0;
 pub const SAME_BLANKS: u8 = 0x5f;
+/// Neither a blank nor the start of any match.
+const FOREIGN: u8 = 0x7f;
 
 static AS_SEEN: [u8; 256] = {
     let (mut table, mut byte) = ([0; 256], 0);
@@ -48,7 +50,7 @@ pub fn next_byte(folded: &[u8], at: &mut usize) -> u8 {
 }
 
 pub struct Folded {
-    /// One blank, the text, and then `PADDING` blanks.
+    /// The text, with one `FOREIGN` before it and `PADDING` of them after.
     pub padded: Vec<u8>,
     /// The offsets of invisible characters that no script needs.
     pub strays: Vec<usize>,
@@ -59,7 +61,7 @@ pub struct Folded {
 impl Folded {
     pub fn of_length(length: usize) -> Self {
         Self {
-            padded: vec![0; 1 + length + PADDING],
+            padded: vec![FOREIGN; 1 + length + PADDING],
             strays: Vec::new(),
             last: 0,
         }
