@@ -1,13 +1,12 @@
 """The `hermesctl` program.
 
 A command for the running process needs only a socket, so nothing else is imported until then.
-It uses the C halves of `json` and `socket`, whose Python halves would double its time.
 """
 
-import _json
-import _socket
 import gc
+import json
 import os
+import socket
 import sys
 
 USAGE = """\
@@ -75,26 +74,24 @@ def _main(argv: list[str]) -> int:
 
 
 def _through_process(request: dict[str, object]) -> tuple[str, int] | None:
-    connection, here = _socket.socket(_socket.AF_UNIX), os.getcwd()
-    try:
-        # A socket's path may be about 100 bytes, so connect from within its folder.
-        os.chdir(os.path.expanduser(os.environ.get("HERMESCTL_HOME") or "~/.hermesctl"))
-        connection.connect("control.sock")
-    except OSError:
-        connection.close()
-        return None
-    finally:
-        os.chdir(here)
-    try:
-        connection.sendall(f"{_to_json(request)}\n".encode())
-        with open(connection.detach(), "rb") as answers:
-            while (line := answers.readline()).endswith(b"\n"):
-                message, _ = _json.make_scanner(_PlainJson)(line.decode(), 0)  # type: ignore[arg-type]
+    with socket.socket(socket.AF_UNIX) as connection:
+        here = os.getcwd()
+        try:
+            # A socket's path may be about 100 bytes, so connect from within its folder.
+            os.chdir(os.path.expanduser(os.environ.get("HERMESCTL_HOME") or "~/.hermesctl"))
+            connection.connect("control.sock")
+        except OSError:
+            return None
+        finally:
+            os.chdir(here)
+        try:
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            for message in map(json.loads, connection.makefile("rb")):
                 if "say" not in message:
                     return None if "local" in message else (message["text"], message["exit"])
                 print(message["say"], file=sys.stderr, flush=True)
-    except ConnectionError:
-        pass
+        except (ConnectionError, ValueError):
+            pass
     # Running it again could make a change twice.
     return _failure(request, "hermesctl stopped before it answered. See `hermesctl history`.")
 
@@ -136,15 +133,4 @@ def _start(mode: str) -> int:
 
 
 def _failure(request: dict[str, object], text: str) -> tuple[str, int]:
-    return _to_json({"ok": False, "text": text, "data": {}}) if request["as_json"] else text, 1
-
-
-def _to_json(value: dict[str, object]) -> str:
-    strings = _json.encode_basestring_ascii
-    encode = _json.make_encoder(None, str, strings, None, ": ", ", ", False, False, False)
-    return "".join(encode(value, 0))
-
-
-class _PlainJson:
-    strict, object_hook, object_pairs_hook = True, None, None
-    parse_float, parse_int, parse_constant = float, int, float
+    return json.dumps({"ok": False, "text": text, "data": {}}) if request["as_json"] else text, 1

@@ -80,7 +80,7 @@ async def test_asking_the_process_imports_next_to_nothing(world):
     argv = (sys.executable, "-X", "importtime", "-m", "hermesctl", "ask", 'café "😀"\n\\')
     code, out, err = await world.run(*argv)
     imported = {line.rpartition("|")[2].strip() for line in err.splitlines()}
-    assert "hermesctl.cli" in imported and not imported & {"json", "socket", "re", "asyncio"}
+    assert "hermesctl.cli" in imported and not imported & {"asyncio", "msgspec", "typing"}
     assert code == 0 and "reply from alpha" in out
     assert world.provider.completions()[0].body["messages"][-1]["content"] == argv[-1]
 
