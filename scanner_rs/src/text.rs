@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyString};
 
 /// Small enough to stay in the processor's cache.
-const PIECE: usize = 1 << 13;
+const PIECE: usize = 1 << 12;
 
 pub type Text<'py> = Bound<'py, PyString>;
 
