@@ -37,6 +37,8 @@ class StandinHub:
 
     async def content(self, request):
         self.keys.append(request.headers.get("Authorization"))
+        if request.match_info["file"] not in self.files:
+            raise web.HTTPNotFound
         data, start = self.files[request.match_info["file"]], request.http_range.start or 0
         self.starts.append(start)
         response = web.StreamResponse(status=206 if start else 200)
