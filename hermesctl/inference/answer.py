@@ -19,7 +19,6 @@ class _Choice(msgspec.Struct, gc=False):
     index: int | None = 0
     delta: Json | None = None
     finish_reason: str | None = None
-    logprobs: Any = None
     error: Any = None
 
 
@@ -96,7 +95,7 @@ class Answer:
         if failed:
             raise Refused(200, {}, payload.decode(errors="replace"))
         if self._keeps_chunks:
-            self._keep(chunk, payload)
+            self._keep(msgspec.json.decode(payload))
         for choice in choices:
             self._follow(choice)
         self.events += 1
@@ -104,19 +103,12 @@ class Answer:
         if not self._keeps_chunks and (choices or self._wants_usage):
             self._payloads.append(payload)
 
-    def _keep(self, chunk: _Chunk, payload: bytes) -> None:
-        """Most chunks only add to a message. The others are read again, for all their fields."""
-        if chunk.choices and len(chunk.choices) == 1 and not chunk.usage:
-            [only] = chunk.choices
-            if (only.index or 0) in self._choices and not (only.finish_reason or only.logprobs):
-                return _merge(self._choices[only.index or 0]["message"], only.delta or {})
-        fields = msgspec.json.decode(payload)
-        for piece in fields.pop("choices", None) or ():
+    def _keep(self, chunk: Json) -> None:
+        for piece in chunk.pop("choices", None) or ():
             blank = {"message": {"role": "assistant", "content": None}, "finish_reason": None}
             piece["message"] = piece.pop("delta", None)
             _merge(self._choices.setdefault(piece.get("index") or 0, blank), piece)
-        self._whole |= {name: value for name, value in fields.items() if value}
-        return None
+        self._whole |= {name: value for name, value in chunk.items() if value}
 
     def _follow(self, choice: _Choice) -> None:
         delta = choice.delta or {}

@@ -73,7 +73,10 @@ class History(msgspec.Struct):
         """Reads only what `json` adds to our own messages, with which it must begin."""
         if not self.turns:
             return self.read(json)
-        _, *added = _MESSAGES.decode(b"[{}" + memoryview(json)[self.length - 1 :])
+        try:
+            _, *added = _MESSAGES.decode(b"[{}" + memoryview(json)[self.length - 1 :])
+        except ValueError:
+            return self.read(json)  # whose error counts from the first message
         longer = msgspec.structs.replace(
             self, length=len(json), turns=[*self.turns], quirks={*self.quirks}
         )

@@ -18,7 +18,6 @@ _OBJECTS: msgspec.json.Decoder[list[Fields]] = msgspec.json.Decoder(list[dict[st
 _CALLS: msgspec.json.Decoder[list[Fields] | None] = msgspec.json.Decoder(
     list[dict[str, Raw]] | None
 )
-_ASSISTANT, _TOOL = Raw(b'"assistant"'), Raw(b'"tool"')
 _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _NO_IMAGE = {"type": "text", "text": "[An image was here.]"}
 _EMPTY: tuple[object, ...] = (NULL, Raw(b'""'), Raw(b"[]"), [])
@@ -58,10 +57,10 @@ def _suits_as_it_is(history: History, member: Member) -> bool:
 def _messages(request: ChatRequest, member: Member, signatures: Mapping[str, Any]) -> list[Fields]:
     dialect, messages = member.traits.dialect, _OBJECTS.decode(request.fields["messages"])
     for message in messages:
-        role = message.get("role", NULL)
+        role = msgspec.json.decode(message.get("role", NULL))
         if "parts" in request.history.quirks and is_list(message.get("content", NULL)):
             message["content"] = _parts(message["content"], role, member)
-        if role == _ASSISTANT:
+        if role == "assistant":
             _assistant_turn(message, dialect)
             if calls := _CALLS.decode(message.get("tool_calls", NULL)):
                 message["tool_calls"] = [_call(each, dialect, signatures) for each in calls]
@@ -103,7 +102,7 @@ def _call_id(id: Raw, dialect: Dialect) -> Raw | str:
     return hashlib.sha256(id).hexdigest()[:9]
 
 
-def _parts(content: Raw, role: Raw, member: Member) -> object:
+def _parts(content: Raw, role: str | None, member: Member) -> object:
     traits = member.traits
     if traits.vision is not False and not traits.dialect.tidy:
         return content
@@ -112,7 +111,7 @@ def _parts(content: Raw, role: Raw, member: Member) -> object:
         parts = [_NO_IMAGE if "image" in part.get("type", "") else part for part in parts]
     parts = [part for part in parts if part.get("type") != "text" or part.get("text")]
     only_text = all(part.get("type") == "text" for part in parts)
-    if parts and only_text and (role == _TOOL or traits.vision is False):
+    if parts and only_text and (role == "tool" or traits.vision is False):
         return "\n".join(part["text"] for part in parts)
     return parts
 

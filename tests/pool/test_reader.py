@@ -72,6 +72,12 @@ def test_a_key_that_stands_twice_has_its_last_value(twice):
         assert reader.read(body) == ChatRequest.parse(body)
 
 
+def test_an_error_in_a_continued_conversation_names_the_right_message():
+    reader, messages = Reader(), [user("one"), assistant("yes"), user("two")]
+    reader.read(body_of(messages))
+    assert "$[3].role" in outcome(reader.read, body_of([*messages, {"role": 3}])).message
+
+
 @pytest.fixture
 def whole(monkeypatch):
     """The lists of messages that were read from their start."""

@@ -208,3 +208,23 @@ def test_a_stream_cut_anywhere_gives_the_same_answer(content, arguments, cuts, n
     assert relayed == b"".join(events) and whole.is_whole
     assert message["content"] == content
     assert [c["function"]["arguments"] for c in message["tool_calls"]] == [arguments, "{}"]
+
+
+def test_a_whole_answer_keeps_what_only_its_middle_chunks_carry():
+    def chunk(token, finish=None, **fields):
+        choice = {"delta": {"content": "a"}, "token_ids": [token], "finish_reason": finish}
+        return f"data: {json.dumps({'choices': [choice]} | fields)}\n\n".encode()
+
+    answer = Answer(True, keeps_chunks=True)
+    answer.feed(chunk(1) + chunk(2) + chunk(3, citations=["a source"]) + chunk(4, "stop"))
+    whole = answer.completion()
+    assert whole["choices"][0]["token_ids"] == [1, 2, 3, 4]
+    assert whole["citations"] == ["a source"]
+
+
+def test_a_role_written_with_an_escape_is_the_same_role():
+    turn = b'{"role": "\\u0061ssistant", "tool_calls": [{"id": "a|b", "function": {}}]}'
+    body = b'{"messages": [%b, {"role": "tool", "tool_call_id": "a|b"}]}' % turn
+    shaped = shaping.shape(ChatRequest.parse(body), Member("", "", "m", ()), {})
+    asked, result = json.loads(shaped)["messages"]
+    assert asked["tool_calls"][0]["id"] == result["tool_call_id"] != "a|b"
