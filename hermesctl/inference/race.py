@@ -15,6 +15,7 @@ from hermesctl.inference.request import ChatRequest
 from hermesctl.inference.rests import Rest, Rests
 from hermesctl.inference.shaping import shape
 from hermesctl.state.settings import Section
+from hermesctl.state.waiting import at_most
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 _LOCAL_FACTOR = 8  # a local model reads a long prompt slowly
@@ -95,14 +96,11 @@ class Race:
 
     async def _ended_by(self, due: float) -> list[asyncio.Task[None]]:
         """As `asyncio.wait`, which would hand on a first token one turn of the loop later."""
-        loop = asyncio.get_running_loop()
-        while not (done := [task for task in self._running if task.done()]) and loop.time() < due:
+        while not (done := [task for task in self._running if task.done()]):
+            if (left := due - time.monotonic()) <= 0:
+                break
             self._news.clear()
-            alarm = loop.call_at(due, self._news.set)
-            try:
-                await self._news.wait()
-            finally:
-                alarm.cancel()
+            await at_most(left, self._news.wait())
         return done
 
     async def _begin(self, call: Call, patience: float) -> None:
